@@ -1,0 +1,100 @@
+//! The load generators. Both take the same flags and print the same JSON.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+use clap::ValueEnum;
+use serde::Deserialize;
+
+use crate::brokers::Broker;
+use crate::corpus;
+use crate::process::Run;
+use crate::toolchains::{Toolchain, go};
+use crate::workspace::tools;
+
+#[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
+pub enum Workload {
+    /// 256-byte messages on 4 topics, in LZ4 batches of 1,000
+    Batched,
+    /// 256-byte messages on 4 topics, unbatched, 4,000 in flight
+    Single,
+    /// 256-byte messages on 4 topics, unbatched, 2,000 a second
+    Latency,
+    /// 256-byte messages on 10,000 topics, each with a producer and a consumer
+    Topics,
+    /// 64 KiB of random bytes a message, with no consumer
+    Bulk,
+}
+
+impl fmt::Display for Workload {
+    fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
+        formatter.write_str(self.to_possible_value().expect("no workload is hidden").get_name())
+    }
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Measurement {
+    pub messages_per_second: f64,
+    pub megabytes_per_second: f64,
+    pub latency_ms: Option<Latency>,
+    pub consumer_kept_up: bool,
+    pub messages_per_broker_cpu_second: Option<f64>,
+    pub broker_peak_mb: Option<f64>,
+}
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+pub struct Latency {
+    pub p50: f64,
+    pub p99: f64,
+}
+
+pub struct Generator {
+    pub name: &'static str,
+    program: PathBuf,
+    subcommand: Option<&'static str>,
+    corpus: PathBuf,
+}
+
+impl Generator {
+    pub const STOCK_WORKLOADS: [Workload; 3] =
+        [Workload::Batched, Workload::Single, Workload::Latency];
+
+    pub fn ours(binary: &Path) -> Result<Self> {
+        Self::new("`swarmlog bench`", binary.to_owned(), Some("bench"))
+    }
+
+    /// Builds the program in `bench/stock`, so that our generator is not the only witness.
+    pub fn stock() -> Result<Self> {
+        Toolchain::GO.require()?;
+        let program = tools("go/stock");
+        go("bench/stock").args(["build", "-o"]).arg(&program).run()?;
+        Self::new("the stock Go client", program, None)
+    }
+
+    fn new(name: &'static str, program: PathBuf, subcommand: Option<&'static str>) -> Result<Self> {
+        Ok(Self { name, program, subcommand, corpus: corpus::directory()?.join("messages.jsonl") })
+    }
+
+    /// `extent` holds the flags that say how long to run, with their values.
+    pub fn measure(
+        &self,
+        workload: Workload,
+        broker: &mut Broker,
+        extent: &[(&str, u64)],
+    ) -> Result<Measurement> {
+        let mut command = Command::new(&self.program);
+        command.args(self.subcommand).arg(workload.to_string());
+        command.args(["--json", "--url", &broker.url, "--broker-pid", &broker.pid().to_string()]);
+        command.arg("--corpus").arg(&self.corpus);
+        for (flag, value) in extent {
+            command.arg(flag).arg(value.to_string());
+        }
+        let output = command.read();
+        // If the broker died, its log says more than the generator's error does.
+        broker.ensure_running()?;
+        let output = output?;
+        serde_json::from_str(&output).with_context(|| format!("{} printed {output:?}", self.name))
+    }
+}

@@ -1,0 +1,113 @@
+//! Brokers under measurement, each a process of its own that listens on loopback.
+
+pub mod pulsar;
+pub mod swarmlog;
+
+use std::fs;
+use std::io::{BufRead, BufReader, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::path::PathBuf;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::Signal;
+
+use crate::deadline::wait_for;
+use crate::process::Process;
+
+const START_TIME_MAX: Duration = Duration::from_secs(180);
+const STOP_TIME_MAX: Duration = Duration::from_secs(60);
+const REQUEST_TIME_MAX: Duration = Duration::from_secs(10);
+const LOG_LINES_SHOWN: usize = 30;
+
+/// A running broker. Dropping it kills it.
+pub struct Broker {
+    pub url: String,
+    pub http: SocketAddr,
+    server: Server,
+}
+
+/// A broker's process and its log, which goes with the data directory and so must be quoted in
+/// any error.
+struct Server {
+    process: Process,
+    log: PathBuf,
+}
+
+impl Broker {
+    pub fn pid(&self) -> u32 {
+        self.server.process.pid()
+    }
+
+    pub fn ensure_running(&mut self) -> Result<()> {
+        self.server.ensure_running()
+    }
+
+    /// Sends SIGTERM, and expects a clean exit.
+    pub fn terminate(mut self) -> Result<()> {
+        self.server.process.signal(Signal::TERM)?;
+        let status = self.server.process.wait(STOP_TIME_MAX)?;
+        ensure!(status.success(), "SIGTERM gave {status}:\n{}", self.server.end_of_log());
+        Ok(())
+    }
+
+    pub fn kill(self) {
+        drop(self);
+    }
+
+    pub fn resident_megabytes(&self) -> Result<f64> {
+        self.memory_megabytes("VmRSS:")
+    }
+
+    pub fn peak_resident_megabytes(&self) -> Result<f64> {
+        self.memory_megabytes("VmHWM:")
+    }
+
+    fn memory_megabytes(&self, field: &str) -> Result<f64> {
+        let path = format!("/proc/{}/status", self.pid());
+        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
+        let kibibytes = status
+            .lines()
+            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))
+            .with_context(|| format!("{path} has no {field}"))?;
+        Ok(kibibytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+    }
+
+    fn wait_for_route(&mut self, route: &str) -> Result<()> {
+        let http = self.http;
+        self.server.wait_for(route, || Ok(answers_200(http, route).unwrap_or(false).then_some(())))
+    }
+}
+
+impl Server {
+    fn ensure_running(&mut self) -> Result<()> {
+        match self.process.exit_status()? {
+            Some(status) => bail!("the broker ended with {status}:\n{}", self.end_of_log()),
+            None => Ok(()),
+        }
+    }
+
+    /// Waits for a stage of start-up, but not on a broker that has died.
+    fn wait_for<T>(&mut self, what: &str, poll: impl Fn() -> Result<Option<T>>) -> Result<T> {
+        wait_for(what, START_TIME_MAX, || {
+            self.ensure_running()?;
+            poll()
+        })
+    }
+
+    fn end_of_log(&self) -> String {
+        let log = fs::read_to_string(&self.log).unwrap_or_else(|error| error.to_string());
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(LOG_LINES_SHOWN)..].join("\n")
+    }
+}
+
+fn answers_200(address: SocketAddr, route: &str) -> std::io::Result<bool> {
+    let mut stream = TcpStream::connect_timeout(&address, REQUEST_TIME_MAX)?;
+    stream.set_read_timeout(Some(REQUEST_TIME_MAX))?;
+    let request = format!("GET {route} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
+    stream.write_all(request.as_bytes())?;
+    let mut status_line = String::new();
+    BufReader::new(stream).read_line(&mut status_line)?;
+    Ok(status_line.split(' ').nth(1) == Some("200"))
+}

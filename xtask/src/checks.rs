@@ -1,0 +1,137 @@
+//! `cargo xtask test`: every check, in one list, with one verdict.
+
+use std::env;
+use std::process::{Command, ExitCode};
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use clap::ValueEnum;
+
+use crate::process::Run;
+use crate::toolchains::{Toolchain, go, maven, python_module};
+use crate::workspace::{cargo, root, scratch_directory, simulator, swarmlog_binary};
+use crate::{corpus, deadline};
+
+const GO_MODULES: [&str; 2] = ["interop/go", "bench/stock"];
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Step {
+    /// Rust's formatting
+    Fmt,
+    /// Rust's lints
+    Clippy,
+    /// The tests of every crate
+    Rust,
+    /// 1,000 seeds of the simulator
+    Sim,
+    /// Python's lints and formatting
+    Ruff,
+    /// Go's lints and formatting
+    Vet,
+    /// Java's compiler warnings
+    Javac,
+    /// The stock Python client against the broker
+    Python,
+    /// The stock Go client against the broker, with fifty rounds of kill -9
+    Go,
+    /// The stock Java client against the broker
+    Java,
+}
+
+impl Step {
+    fn name(self) -> String {
+        self.to_possible_value().expect("no step is hidden").get_name().to_owned()
+    }
+
+    fn needs(self) -> &'static [Toolchain] {
+        match self {
+            Self::Fmt => &[Toolchain::RUSTFMT],
+            Self::Clippy => &[Toolchain::CLIPPY],
+            Self::Rust | Self::Sim => &[],
+            Self::Ruff | Self::Python => &[Toolchain::PYTHON],
+            Self::Vet | Self::Go => &[Toolchain::GO],
+            Self::Javac | Self::Java => &[Toolchain::JDK, Toolchain::MAVEN],
+        }
+    }
+
+    fn run(self) -> Result<()> {
+        match self {
+            Self::Fmt => cargo(&["fmt", "--all", "--check"]).run(),
+            Self::Clippy => {
+                cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()
+            }
+            Self::Rust => cargo(&["test", "--workspace", "--no-fail-fast"]).run(),
+            Self::Sim => simulator().args(["--seeds", "1000"]).run(),
+            Self::Ruff => {
+                python_module("ruff")?.args(["check", "--no-cache"]).run()?;
+                python_module("ruff")?.args(["format", "--no-cache", "--check"]).run()
+            }
+            Self::Vet => GO_MODULES.into_iter().try_for_each(vet),
+            // The pom turns every warning on, and into an error.
+            Self::Javac => maven("interop/java").args(["--quiet", "test-compile"]).run(),
+            Self::Python => run_suite(&mut python_module("pytest")?),
+            Self::Go => {
+                run_suite(go("interop/go").args(["test", "-v", "-count=1", "-timeout=15m"]))
+            }
+            Self::Java => run_suite(maven("interop/java").arg("test")),
+        }
+    }
+}
+
+fn vet(module: &str) -> Result<()> {
+    let unformatted = Command::new("gofmt").current_dir(root()).args(["-l", module]).read()?;
+    ensure!(unformatted.is_empty(), "gofmt would change:\n{unformatted}");
+    go(module).args(["vet", "./..."]).run()
+}
+
+/// Gives a client's suite the corpus, a place for its data and, unless `PULSAR_URL` names a broker
+/// that is already running, the binary to start.
+fn run_suite(suite: &mut Command) -> Result<()> {
+    if env::var_os("PULSAR_URL").is_none() {
+        suite.env("SWARMLOG_BIN", swarmlog_binary("dev")?);
+    }
+    let scratch = scratch_directory()?;
+    suite.env("SWARMLOG_CORPUS", corpus::directory()?).env("TMPDIR", scratch.path()).run()
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Verdict {
+    Passed,
+    Failed,
+    Skipped,
+}
+
+/// Returns the verdict and, unless the step passed, the reason.
+fn judge(step: Step) -> (Verdict, String) {
+    if let Some(missing) = step.needs().iter().find(|toolchain| !toolchain.is_installed()) {
+        // CI must not turn green by losing a toolchain.
+        let verdict = if env::var_os("CI").is_some() { Verdict::Failed } else { Verdict::Skipped };
+        return (verdict, format!("needs {}, which is not installed", missing.name));
+    }
+    match step.run() {
+        Ok(()) => (Verdict::Passed, String::new()),
+        Err(error) => (Verdict::Failed, format!("{error:#}")),
+    }
+}
+
+/// Runs these steps, or all if none is named. A failure does not stop the later ones.
+pub fn run(steps: &[Step]) -> Result<ExitCode> {
+    let steps = if steps.is_empty() { Step::value_variants() } else { steps };
+    let mut verdicts = Vec::new();
+    let mut summary = Vec::new();
+    for &step in steps {
+        let (name, start) = (step.name(), Instant::now());
+        println!("\n=== {name}");
+        let (verdict, reason) = judge(step);
+        ensure!(!deadline::interrupted(), "interrupted");
+        let (word, seconds) = (format!("{verdict:?}").to_lowercase(), start.elapsed().as_secs());
+        summary.push(format!("{name:<7} {word:<7} {seconds:>4} s  {reason}").trim_end().to_owned());
+        verdicts.push(verdict);
+    }
+
+    let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
+        .map(|wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count());
+    println!("\n=== summary\n{}", summary.join("\n"));
+    println!("{passed} passed, {failed} failed, {skipped} skipped");
+    Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}

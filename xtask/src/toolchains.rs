@@ -1,0 +1,87 @@
+//! Other languages' tools, set up to keep their downloads and outputs in `.tools`.
+
+use std::process::{Command, Stdio};
+use std::{env, fs};
+
+use anyhow::{Result, ensure};
+
+use crate::process::Run;
+use crate::workspace::{root, tools};
+
+/// Something that the machine must provide, because we do not install it.
+#[derive(Clone, Copy)]
+pub struct Toolchain {
+    pub name: &'static str,
+    /// A program and its arguments, which succeed only where the toolchain works.
+    probe: (&'static str, &'static [&'static str]),
+}
+
+impl Toolchain {
+    pub const RUSTFMT: Self = Self { name: "rustfmt", probe: ("cargo", &["fmt", "--version"]) };
+    pub const CLIPPY: Self = Self { name: "Clippy", probe: ("cargo", &["clippy", "--version"]) };
+    pub const PYTHON: Self =
+        Self { name: "Python 3 with venv", probe: ("python3", &["-c", "import ensurepip, venv"]) };
+    pub const GO: Self = Self { name: "Go", probe: ("go", &["version"]) };
+    pub const JDK: Self = Self { name: "a JDK", probe: ("javac", &["-version"]) };
+    pub const MAVEN: Self = Self { name: "Maven", probe: ("mvn", &["--version"]) };
+    pub const FIO: Self = Self { name: "fio", probe: ("fio", &["--version"]) };
+
+    pub fn is_installed(self) -> bool {
+        let (program, arguments) = self.probe;
+        let mut probe = Command::new(program);
+        probe.args(arguments).stdout(Stdio::null()).stderr(Stdio::null()).run().is_ok()
+    }
+
+    pub fn require(self) -> Result<()> {
+        ensure!(self.is_installed(), "this needs {}, which is not installed", self.name);
+        Ok(())
+    }
+}
+
+/// Runs a module in the Python suite's directory, from an environment with the pinned packages.
+pub fn python_module(module: &str) -> Result<Command> {
+    let suite = root().join("interop/python");
+    let environment = tools("python");
+    let python = environment.join("bin/python");
+
+    // The record is written last, so an install that was cut short starts again.
+    let requirements = suite.join("requirements.txt");
+    let record = environment.join("installed.txt");
+    if !python.exists() || fs::read(&record).ok() != Some(fs::read(&requirements)?) {
+        eprintln!("installing the Python client");
+        Command::new("python3").args(["-m", "venv", "--clear"]).arg(&environment).run()?;
+        Command::new(&python)
+            .args(["-m", "pip", "install", "--quiet", "--disable-pip-version-check", "-r"])
+            .arg(&requirements)
+            .run()?;
+        fs::copy(&requirements, &record)?;
+    }
+
+    let mut command = Command::new(python);
+    command.current_dir(suite).args(["-B", "-m", module]);
+    Ok(command)
+}
+
+/// `go`, in the module at this path from the root. It fetches what the module needs by itself.
+pub fn go(module: &str) -> Command {
+    // Go makes its module cache read-only by default, and `.tools` could then not be deleted.
+    let flags = format!("{} -modcacherw", env::var("GOFLAGS").unwrap_or_default());
+    let mut command = Command::new("go");
+    command
+        .current_dir(root().join(module))
+        .env("GOFLAGS", flags.trim())
+        .env("GOMODCACHE", tools("go/modules"))
+        .env("GOCACHE", tools("go/build"))
+        .env("CGO_ENABLED", "0");
+    command
+}
+
+/// `mvn`, in the project at this path from the root. It fetches what the project needs by itself.
+pub fn maven(project: &str) -> Command {
+    let mut command = Command::new("mvn");
+    command
+        .current_dir(root().join(project))
+        .args(["--batch-mode", "--no-transfer-progress"])
+        .arg(format!("-Dmaven.repo.local={}", tools("maven").display()));
+    command
+}

@@ -1,0 +1,55 @@
+//! Where things are in the checkout, and how its Rust is built.
+
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::{env, fs};
+
+use anyhow::{Context, Result};
+use serde::Deserialize;
+use tempfile::TempDir;
+
+use crate::process::Run;
+
+pub fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
+}
+
+/// A path in the ignored folder for all that is fetched or built.
+pub fn tools(path: &str) -> PathBuf {
+    root().join(".tools").join(path)
+}
+
+/// An empty directory, deleted on drop. It is on the checkout's disk, because the system's
+/// temporary directory is often memory, where a sync costs nothing.
+pub fn scratch_directory() -> Result<TempDir> {
+    let parent = tools("scratch");
+    fs::create_dir_all(&parent)?;
+    Ok(tempfile::Builder::new().prefix("run-").tempdir_in(parent)?)
+}
+
+pub fn cargo(arguments: &[&str]) -> Command {
+    let mut command = Command::new(env::var_os("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(root()).args(arguments);
+    command
+}
+
+pub fn simulator() -> Command {
+    cargo(&["run", "--profile", "sim", "--package", "swarmlog-sim", "--"])
+}
+
+/// Builds `swarmlog` with a Cargo profile and returns its path, unless `SWARMLOG_BIN` names one.
+pub fn swarmlog_binary(profile: &str) -> Result<PathBuf> {
+    #[derive(Deserialize)]
+    struct Artifact {
+        executable: PathBuf,
+    }
+
+    if let Some(binary) = env::var_os("SWARMLOG_BIN") {
+        return Ok(std::path::absolute(binary)?);
+    }
+    let messages = cargo(&["build", "--package", "swarmlog", "--bin", "swarmlog"])
+        .args(["--profile", profile, "--message-format", "json-render-diagnostics"])
+        .read()?;
+    let artifact = messages.lines().find_map(|line| serde_json::from_str::<Artifact>(line).ok());
+    Ok(artifact.context("cargo built no executable")?.executable)
+}
