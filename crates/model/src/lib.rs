@@ -1,0 +1,23 @@
+//! The words that every other crate shares: names, ids, entries, the commands that a door sends
+//! to a bundle, and the traits behind which the stores sit.
+
+mod command;
+pub mod encoding;
+mod entry;
+mod event;
+mod ids;
+pub mod limits;
+mod names;
+mod refusal;
+pub mod store;
+
+pub use command::{
+    Ack, AckScope, Command, MessageId, OpenProducer, Start, Subscribe, SubscriptionType, Ticket,
+};
+pub use entry::{Cutter, Entry, Format, Layout, Parcel};
+pub use event::{Delivery, Event, LastEntry, Progress};
+pub use ids::{
+    BundleId, ConsumerId, Offset, ProducerId, RequestId, SessionId, Span, TopicId, UnixMillis,
+};
+pub use names::{NamespaceName, SubscriptionName, TopicName};
+pub use refusal::{Refusal, RefusalKind};

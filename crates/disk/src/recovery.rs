@@ -1,0 +1,102 @@
+//! Finds where an unsealed segment ends, and tells a torn tail from damage.
+
+use std::sync::Arc;
+
+use swarmlog_model::store::StoreError;
+
+use crate::aligned::{BLOCK_BYTES, block_end, block_start};
+use crate::contents::Contents;
+use crate::file_system::{FileSystem, TORN_FOLDER, write_durably};
+use crate::segment::{FIRST_FRAME, FRAME_HEADER_BYTES, OWN_LEDGER, OwnFrame, Segment, Window};
+use crate::segment_writer::SegmentWriter;
+
+const STEP_BYTES: usize = 1 << 20;
+
+/// What lies behind the last intact frame.
+enum Tail {
+    Zeros,
+    /// Bytes up to `end`, from a write that was never reported as durable.
+    Torn { end: usize },
+    /// A frame whose header proves that the broken one had been synced.
+    Committed,
+}
+
+pub(crate) struct Survey {
+    segment: Arc<Segment>,
+    contents: Contents,
+    end: usize,
+    durable_end: usize,
+    torn_end: Option<usize>,
+}
+
+impl Survey {
+    /// Reads the whole segment, and changes nothing.
+    pub fn take(segment: Segment) -> Result<Self, StoreError> {
+        let mut window = Window::new(&segment, STEP_BYTES);
+        let mut contents = Contents::default();
+        let (mut end, mut durable_end) = (FIRST_FRAME, FIRST_FRAME);
+        let tail = loop {
+            match window.frame(end)? {
+                // An interrupted seal, which is done again.
+                Some((header, _)) if header.is(OwnFrame::Contents) => break Tail::Zeros,
+                Some((header, _)) => {
+                    if header.ledger != OWN_LEDGER {
+                        contents.add(header.ledger, end..end + header.frame_size());
+                    }
+                    durable_end = header.durable_end as usize;
+                    end += header.frame_size();
+                }
+                None => break examine_tail(&segment, &mut window, end)?,
+            }
+        };
+        let torn_end = match tail {
+            Tail::Zeros => None,
+            Tail::Torn { end } => Some(end),
+            Tail::Committed => return Err(segment.damage_at(end)),
+        };
+        Ok(Self { segment: Arc::new(segment), contents, end, durable_end, torn_end })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.end == FIRST_FRAME && self.torn_end.is_none()
+    }
+
+    /// Cuts a torn tail, of which it keeps a copy, and seals the segment.
+    pub fn seal(self, files: &dyn FileSystem) -> Result<(), StoreError> {
+        let Self { segment, contents, end, durable_end, torn_end } = self;
+        let mut window = Window::new(&segment, 0);
+        if let Some(torn_end) = torn_end {
+            let name = format!("{:010}-{end}", segment.number);
+            let kept = write_durably(files, TORN_FOLDER, &name, window.bytes(end, torn_end - end)?);
+            // A full disk must not prevent the start, and nothing in the tail was acknowledged.
+            let copy = kept.map_or_else(|error| error.to_string(), |()| format!("torn/{name}"));
+            tracing::warn!(segment = segment.path, position = end, copy, "cut a torn tail");
+        }
+        // After a failed sync, caches can hold bytes that they will never write by themselves.
+        for start in (block_start(durable_end)..end).step_by(STEP_BYTES) {
+            let length = STEP_BYTES.min(block_end(end) - start);
+            let blocks = window.bytes(start, length)?;
+            segment.write_at(&blocks[..block_start(blocks.len())], start)?;
+        }
+        segment.sync()?;
+        SegmentWriter::resume(segment.clone(), end, STEP_BYTES)?.seal(&contents.encode())
+    }
+}
+
+fn examine_tail(segment: &Segment, window: &mut Window, broken: usize) -> Result<Tail, StoreError> {
+    static ZEROS: [u8; BLOCK_BYTES + FRAME_HEADER_BYTES] = [0; _];
+    let mut tail = Tail::Zeros;
+    for start in (broken..segment.size()?).step_by(BLOCK_BYTES) {
+        let bytes = window.bytes(start, ZEROS.len())?;
+        if bytes == &ZEROS[..bytes.len()] {
+            continue;
+        }
+        let mut headers = (0..bytes.len().min(BLOCK_BYTES))
+            .filter_map(|skip| segment.decode_header(&bytes[skip..], start + skip));
+        if headers.any(|header| header.durable_end as usize > broken) {
+            return Ok(Tail::Committed);
+        }
+        tail = Tail::Torn { end: start + bytes.len() };
+    }
+    Ok(tail)
+}

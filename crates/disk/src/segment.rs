@@ -1,0 +1,222 @@
+//! The format of a segment file, and reading it.
+
+use std::sync::Arc;
+
+use bytes::BufMut;
+use swarmlog_model::encoding::{Malformed, Reader, block};
+use swarmlog_model::store::{FrameAddress, LedgerId, StoreError};
+
+use crate::aligned::{AlignedBuffer, BLOCK_BYTES, block_end, block_start};
+use crate::contents::Contents;
+use crate::file_system::{Access, Doing, File, FileSystem, JOURNAL_FOLDER, open_committed};
+
+const VERSION: u8 = 1;
+const MAGIC: &[u8; 16] = b"swarmlog segment";
+const SEGMENT_HEADER_BYTES: usize = 1 + MAGIC.len() + 12;
+pub(crate) const FIRST_FRAME: usize = BLOCK_BYTES;
+pub(crate) const FRAME_HEADER_BYTES: usize = 32;
+pub(crate) const TRAILER_BYTES: usize = FRAME_HEADER_BYTES + 4;
+/// Keeps positions within 32 bits, and bounds a read by a length from the disk.
+pub(crate) const SEGMENT_BYTES_MAX: usize = 1 << 30;
+
+/// Frames of this ledger are the store's own; their sequence number is an [`OwnFrame`].
+pub(crate) const OWN_LEDGER: LedgerId = LedgerId(0);
+
+#[derive(Clone, Copy)]
+pub(crate) enum OwnFrame {
+    /// Empty; written only to record how far the segment is durable.
+    Mark = 0,
+    Contents = 1,
+    /// Ends a sealed segment, and holds the position of its contents.
+    Trailer = 2,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct FrameHeader {
+    pub length: u32,
+    pub content_checksum: u32,
+    /// Everything before this position had been synced when the frame was written.
+    pub durable_end: u32,
+    pub ledger: LedgerId,
+    pub sequence: u64,
+}
+
+impl FrameHeader {
+    pub fn is(&self, kind: OwnFrame) -> bool {
+        self.ledger == OWN_LEDGER && self.sequence == kind as u64
+    }
+
+    pub fn frame_size(&self) -> usize {
+        FRAME_HEADER_BYTES + self.length as usize
+    }
+}
+
+pub(crate) fn path_of(number: u32) -> String {
+    format!("{JOURNAL_FOLDER}/{number:010}.segment")
+}
+
+pub(crate) fn number_of(file_name: &str) -> Option<u32> {
+    file_name.strip_suffix(".segment")?.parse().ok()
+}
+
+pub(crate) fn address_of(segment: u32, position: usize) -> FrameAddress {
+    FrameAddress(u64::from(segment) << 32 | position as u64)
+}
+
+pub(crate) fn place_of(address: FrameAddress) -> (u32, usize) {
+    ((address.0 >> 32) as u32, address.0 as u32 as usize)
+}
+
+pub(crate) struct Segment {
+    pub number: u32,
+    pub path: String,
+    pub file: Arc<dyn File>,
+    /// Enters every header's checksum, so that no payload can pass for a frame.
+    salt: u32,
+}
+
+impl Segment {
+    /// Durably turns an empty file into a segment. The caller then gives it its name.
+    pub fn format(file: Arc<dyn File>, number: u32, salt: u32) -> Result<Self, StoreError> {
+        let segment = Self { number, path: path_of(number), file, salt };
+        let mut first_block = AlignedBuffer::new(BLOCK_BYTES);
+        first_block[..SEGMENT_HEADER_BYTES].copy_from_slice(&block(VERSION, |out| {
+            out.put_slice(MAGIC);
+            out.put_u32_le(number);
+            out.put_u32_le(salt);
+        }));
+        segment.write_at(&first_block, 0)?;
+        segment.sync()?;
+        Ok(segment)
+    }
+
+    pub fn open(files: &dyn FileSystem, number: u32) -> Result<Self, StoreError> {
+        let path = path_of(number);
+        let file = open_committed(files, &path, Access::Direct)?;
+        let mut segment = Self { number, path, file, salt: 0 };
+        let parse = |header| {
+            let mut reader = Reader::of_block(header, VERSION)?;
+            if reader.take(MAGIC.len())? != MAGIC || reader.u32_le()? != number {
+                return Err(Malformed::invalid("it belongs to another file"));
+            }
+            reader.u32_le()
+        };
+        segment.salt = parse(Window::new(&segment, 0).bytes(0, SEGMENT_HEADER_BYTES)?)
+            .map_err(|fault| fault.within(format_args!("the header of {}", segment.path)))?;
+        Ok(segment)
+    }
+
+    pub fn write_at(&self, bytes: &[u8], position: usize) -> Result<(), StoreError> {
+        self.file.write_at(bytes, position as u64).doing("write", &self.path)
+    }
+
+    pub fn sync(&self) -> Result<(), StoreError> {
+        self.file.sync().doing("sync", &self.path)
+    }
+
+    pub fn size(&self) -> Result<usize, StoreError> {
+        let size = self.file.size().doing("measure", &self.path)?;
+        Ok(size.min(SEGMENT_BYTES_MAX as u64) as usize)
+    }
+
+    pub fn encode_header(&self, header: FrameHeader, position: usize) -> [u8; FRAME_HEADER_BYTES] {
+        let mut bytes = [0; FRAME_HEADER_BYTES];
+        let mut fields = &mut bytes[4..];
+        fields.put_u32_le(header.length);
+        fields.put_u32_le(header.content_checksum);
+        fields.put_u32_le(header.durable_end);
+        fields.put_u64_le(header.ledger.0);
+        fields.put_u64_le(header.sequence);
+        let checksum = self.header_checksum(&bytes[4..], position);
+        bytes[..4].copy_from_slice(&checksum.to_le_bytes());
+        bytes
+    }
+
+    /// Returns the header that `bytes` start with, if one was written at `position`.
+    pub fn decode_header(&self, bytes: &[u8], position: usize) -> Option<FrameHeader> {
+        let mut reader = Reader::new(bytes.get(..FRAME_HEADER_BYTES)?);
+        let checksum = reader.u32_le().ok()?;
+        let fields = reader.rest();
+        let header = FrameHeader {
+            length: reader.u32_le().ok()?,
+            content_checksum: reader.u32_le().ok()?,
+            durable_end: reader.u32_le().ok()?,
+            ledger: LedgerId(reader.u64_le().ok()?),
+            sequence: reader.u64_le().ok()?,
+        };
+        let is_plausible = (FIRST_FRAME..=position).contains(&(header.durable_end as usize))
+            && position + header.frame_size() <= SEGMENT_BYTES_MAX;
+        (is_plausible && checksum == self.header_checksum(fields, position)).then_some(header)
+    }
+
+    fn header_checksum(&self, fields: &[u8], position: usize) -> u32 {
+        crc32c::crc32c_append(self.salt ^ position as u32, fields)
+    }
+
+    /// Returns the table of contents, if the segment is sealed.
+    pub fn contents(&self) -> Result<Option<Contents>, StoreError> {
+        let mut window = Window::new(self, 0);
+        let trailer = window.frame(self.size()?.saturating_sub(TRAILER_BYTES))?;
+        let Some((_, pointer)) = trailer.filter(|(header, _)| header.is(OwnFrame::Trailer)) else {
+            return Ok(None);
+        };
+        let damaged = |fault: Malformed| fault.within(format_args!("the index of {}", self.path));
+        let position = Reader::new(pointer).u32_le().map_err(damaged)?;
+        let (_, table) = window.committed_frame(position as usize)?;
+        Contents::decode(table).map(Some).map_err(damaged)
+    }
+
+    pub fn damage_at(&self, position: usize) -> StoreError {
+        StoreError::Damaged(format!("{} has no intact frame at byte {position}", self.path))
+    }
+}
+
+/// Reads a segment through one buffer.
+pub(crate) struct Window<'a> {
+    segment: &'a Segment,
+    read_ahead: usize,
+    buffer: AlignedBuffer,
+    start: usize,
+    filled: usize,
+}
+
+impl<'a> Window<'a> {
+    pub fn new(segment: &'a Segment, read_ahead: usize) -> Self {
+        Self { segment, read_ahead, buffer: AlignedBuffer::default(), start: 0, filled: 0 }
+    }
+
+    /// Returns fewer than `length` bytes only where the file ends.
+    pub fn bytes(&mut self, position: usize, length: usize) -> Result<&[u8], StoreError> {
+        if position < self.start || position + length > self.start + self.filled {
+            self.start = block_start(position);
+            let wanted = block_end(position + length.max(self.read_ahead)) - self.start;
+            if self.buffer.len() < wanted {
+                self.buffer = AlignedBuffer::new(wanted);
+            }
+            self.filled = 0;
+            let read = self.segment.file.read_at(&mut self.buffer[..wanted], self.start as u64);
+            self.filled = read.doing("read", &self.segment.path)?;
+        }
+        let rest = self.buffer[..self.filled].get(position - self.start..).unwrap_or_default();
+        Ok(&rest[..length.min(rest.len())])
+    }
+
+    pub fn header(&mut self, position: usize) -> Result<Option<FrameHeader>, StoreError> {
+        let segment = self.segment;
+        Ok(segment.decode_header(self.bytes(position, FRAME_HEADER_BYTES)?, position))
+    }
+
+    /// Returns the frame at `position`, if it is intact.
+    pub fn frame(&mut self, position: usize) -> Result<Option<(FrameHeader, &[u8])>, StoreError> {
+        let Some(header) = self.header(position)? else { return Ok(None) };
+        let content = self.bytes(position + FRAME_HEADER_BYTES, header.length as usize)?;
+        let is_intact = content.len() == header.length as usize
+            && crc32c::crc32c(content) == header.content_checksum;
+        Ok(is_intact.then_some((header, content)))
+    }
+
+    pub fn committed_frame(&mut self, position: usize) -> Result<(FrameHeader, &[u8]), StoreError> {
+        let segment = self.segment;
+        self.frame(position)?.ok_or_else(|| segment.damage_at(position))
+    }
+}

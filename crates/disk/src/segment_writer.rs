@@ -1,0 +1,127 @@
+//! Appends frames to one segment, in whole blocks.
+//!
+//! A write that starts within a block repeats the block's earlier bytes. A torn write leaves each
+//! sector old or new, and both versions hold those bytes, so committed frames are not at risk.
+
+use std::sync::Arc;
+
+use swarmlog_model::store::{LedgerId, StoreError};
+
+use crate::aligned::{AlignedBuffer, block_end, block_start};
+use crate::file_system::Doing;
+use crate::segment::{FrameHeader, OWN_LEDGER, OwnFrame, Segment, Window};
+
+const BUFFER_BYTES: usize = 2 << 20;
+/// Syncing a block that was never written also syncs the file system's journal, which doubles
+/// the wait. So small writes clear the way ahead with zeros; large ones would only lose bandwidth.
+const SMALL_WRITE_BYTES: usize = 32 << 10;
+const ZEROS_AHEAD_BYTES: usize = 256 << 10;
+
+pub(crate) struct SegmentWriter {
+    pub segment: Arc<Segment>,
+    /// Holds the bytes from `buffer_start` to `end`.
+    buffer: AlignedBuffer,
+    buffer_start: usize,
+    end: usize,
+    durable_end: usize,
+    /// Blocks before this have been written, if only with zeros.
+    touched_end: usize,
+    capacity: usize,
+}
+
+impl SegmentWriter {
+    /// Continues a segment that is durable up to `end`.
+    pub fn resume(segment: Arc<Segment>, end: usize, capacity: usize) -> Result<Self, StoreError> {
+        let buffer_start = block_start(end);
+        let mut buffer = AlignedBuffer::new(BUFFER_BYTES.min(capacity));
+        let mut window = Window::new(&segment, 0);
+        let kept = window.bytes(buffer_start, end - buffer_start)?;
+        buffer[..kept.len()].copy_from_slice(kept);
+        Ok(Self { segment, buffer, buffer_start, end, durable_end: end, touched_end: 0, capacity })
+    }
+
+    pub fn end(&self) -> usize {
+        self.end
+    }
+
+    /// Returns the frame's position.
+    pub fn push(
+        &mut self,
+        ledger: LedgerId,
+        sequence: u64,
+        chunks: &[impl AsRef<[u8]>],
+    ) -> Result<usize, StoreError> {
+        let chunks = chunks.iter().map(AsRef::as_ref);
+        let position = self.end;
+        let header = FrameHeader {
+            length: chunks.clone().map(<[u8]>::len).sum::<usize>() as u32,
+            content_checksum: chunks.clone().fold(0, crc32c::crc32c_append),
+            durable_end: self.durable_end as u32,
+            ledger,
+            sequence,
+        };
+        self.copy(&self.segment.encode_header(header, position))?;
+        for chunk in chunks {
+            self.copy(chunk)?;
+        }
+        Ok(position)
+    }
+
+    pub fn push_own(&mut self, kind: OwnFrame, content: &[u8]) -> Result<usize, StoreError> {
+        self.push(OWN_LEDGER, kind as u64, &[content])
+    }
+
+    fn copy(&mut self, mut bytes: &[u8]) -> Result<(), StoreError> {
+        while !bytes.is_empty() {
+            let room = &mut self.buffer[self.end - self.buffer_start..];
+            let (now, later) = bytes.split_at(room.len().min(bytes.len()));
+            room[..now.len()].copy_from_slice(now);
+            self.end += now.len();
+            bytes = later;
+            if now.len() == room.len() {
+                self.write()?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Hands everything pushed to the file.
+    pub fn write(&mut self) -> Result<(), StoreError> {
+        let filled = self.end - self.buffer_start;
+        if filled == 0 {
+            return Ok(());
+        }
+        let mut length = block_end(filled);
+        if filled <= SMALL_WRITE_BYTES && self.buffer_start + length > self.touched_end {
+            let room = block_start(self.capacity.saturating_sub(self.buffer_start));
+            length = length.max(ZEROS_AHEAD_BYTES.min(room));
+        }
+        self.buffer[filled..length].fill(0);
+        self.segment.write_at(&self.buffer[..length], self.buffer_start)?;
+        self.touched_end = self.touched_end.max(self.buffer_start + length);
+        self.buffer.copy_within(block_start(filled)..filled, 0);
+        self.buffer_start = block_start(self.end);
+        Ok(())
+    }
+
+    /// Makes what was written durable.
+    pub fn sync(&mut self) -> Result<(), StoreError> {
+        if self.durable_end < self.end {
+            self.segment.sync()?;
+            self.durable_end = self.end;
+        }
+        Ok(())
+    }
+
+    /// Ends the file with its table of contents and a trailer.
+    pub fn seal(mut self, contents: &[u8]) -> Result<(), StoreError> {
+        self.capacity = 0;
+        let position = self.push_own(OwnFrame::Contents, contents)?;
+        self.push_own(OwnFrame::Trailer, &(position as u32).to_le_bytes())?;
+        self.write()?;
+        self.sync()?;
+        let segment = &self.segment;
+        segment.file.truncate(self.end as u64).doing("truncate", &segment.path)?;
+        segment.sync()
+    }
+}

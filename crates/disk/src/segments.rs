@@ -1,0 +1,116 @@
+//! Reads ledgers out of the shared segments, beside the writer.
+
+use std::collections::VecDeque;
+use std::ops::Range;
+use std::sync::Arc;
+
+use bytes::Bytes;
+use parking_lot::Mutex;
+use swarmlog_model::store::{FrameAddress, FrameVisitor, LedgerId, Slice, StoreError, StoredFrame};
+
+use crate::contents::{Contents, GAP_BYTES_MAX};
+use crate::file_system::FileSystem;
+use crate::segment::{FRAME_HEADER_BYTES, Segment, Window, address_of, place_of};
+
+const OPEN_SEGMENTS_MAX: usize = 32;
+const READ_BYTES_MAX: usize = 1 << 20;
+
+/// The segment being written, and its committed frames. All earlier segments are sealed.
+pub(crate) struct Active {
+    pub segment: Arc<Segment>,
+    pub contents: Contents,
+}
+
+pub(crate) struct Segments {
+    pub files: Arc<dyn FileSystem>,
+    pub active: Mutex<Active>,
+    /// The most recently opened come last.
+    open: Mutex<VecDeque<Arc<Segment>>>,
+}
+
+impl Segments {
+    pub fn new(files: Arc<dyn FileSystem>, segment: Arc<Segment>) -> Self {
+        let active = Mutex::new(Active { segment, contents: Contents::default() });
+        Self { files, active, open: Mutex::default() }
+    }
+
+    fn segment(&self, number: u32) -> Result<Arc<Segment>, StoreError> {
+        if let Some(segment) = self.open.lock().iter().find(|segment| segment.number == number) {
+            return Ok(segment.clone());
+        }
+        let segment = Arc::new(Segment::open(&*self.files, number)?);
+        let mut open = self.open.lock();
+        if open.len() == OPEN_SEGMENTS_MAX {
+            open.pop_front();
+        }
+        open.push_back(segment.clone());
+        Ok(segment)
+    }
+
+    fn runs(&self, segment: &Segment, ledger: LedgerId) -> Result<Vec<Range<usize>>, StoreError> {
+        let active = self.active.lock();
+        if active.segment.number == segment.number {
+            return Ok(active.contents.runs_of(ledger));
+        }
+        drop(active);
+        let unsealed = || StoreError::Damaged(format!("{} has lost its end", segment.path));
+        Ok(segment.contents()?.ok_or_else(unsealed)?.runs_of(ledger))
+    }
+
+    pub fn scan(
+        &self,
+        ledger: LedgerId,
+        from: FrameAddress,
+        visit: &mut FrameVisitor<'_>,
+    ) -> Result<(), StoreError> {
+        let (first, first_position) = place_of(from);
+        let last = self.active.lock().segment.number;
+        for number in first..=last {
+            let segment = self.segment(number)?;
+            for run in self.runs(&segment, ledger)? {
+                let mut position = run.start.max(if number == first { first_position } else { 0 });
+                let read_ahead = run.end.saturating_sub(position).min(READ_BYTES_MAX);
+                let mut window = Window::new(&segment, read_ahead);
+                while position < run.end {
+                    let header =
+                        window.header(position)?.ok_or_else(|| segment.damage_at(position))?;
+                    if header.ledger == ledger {
+                        let (_, content) = window.committed_frame(position)?;
+                        let address = address_of(number, position);
+                        let frame = StoredFrame { address, sequence: header.sequence, content };
+                        if visit(frame)?.is_break() {
+                            return Ok(());
+                        }
+                    }
+                    position += header.frame_size();
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Neighbouring slices share one read. Each is copied out, so that it pins no large buffer.
+    pub fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError> {
+        let places: Vec<_> = slices.iter().map(place_of_slice).collect();
+        let mut found = Vec::with_capacity(slices.len());
+        for neighbours in places.chunk_by(|(number, bytes), (next_number, next_bytes)| {
+            number == next_number
+                && (bytes.end..=bytes.end + GAP_BYTES_MAX).contains(&next_bytes.start)
+        }) {
+            let (number, first) = &neighbours[0];
+            let extent = neighbours[neighbours.len() - 1].1.end - first.start;
+            let segment = self.segment(*number)?;
+            let mut window = Window::new(&segment, extent.min(READ_BYTES_MAX));
+            for (_, bytes) in neighbours {
+                found.push(Bytes::copy_from_slice(window.bytes(bytes.start, bytes.len())?));
+            }
+        }
+        Ok(found)
+    }
+}
+
+fn place_of_slice(slice: &Slice) -> (u32, Range<usize>) {
+    let (number, position) = place_of(slice.frame);
+    let start = position + FRAME_HEADER_BYTES + slice.skip as usize;
+    (number, start..start + slice.length as usize)
+}

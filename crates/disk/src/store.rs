@@ -1,0 +1,114 @@
+//! The [`LedgerStore`] of one node.
+
+use std::io;
+use std::ops::Range;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use bytes::Bytes;
+use swarmlog_model::store::{
+    Appended, BlobId, FRAME_BYTES_MAX, Frame, FrameAddress, FrameVisitor, LedgerId, LedgerStore,
+    Slice, StoreError,
+};
+
+use crate::file_system::{Access, BLOB_FOLDER, Doing, FileSystem, open_committed, write_durably};
+use crate::journal::{Journal, JournalOptions};
+use crate::segment::address_of;
+use crate::segments::Segments;
+use crate::writer::{Queue, Writer};
+
+pub struct LocalStore {
+    segments: Arc<Segments>,
+    queue: Arc<Queue>,
+    syncs_frames: bool,
+    ledgers_created: AtomicU32,
+}
+
+impl LocalStore {
+    /// Recovers what is in `files`. Frames are committed only while the writer is driven.
+    pub fn open(
+        files: Arc<dyn FileSystem>,
+        options: JournalOptions,
+    ) -> Result<(Arc<Self>, Writer), StoreError> {
+        let journal = Journal::open(files, options)?;
+        let queue = Arc::new(Queue::default());
+        let store = Self {
+            segments: journal.segments.clone(),
+            queue: queue.clone(),
+            syncs_frames: options.sync,
+            ledgers_created: AtomicU32::new(0),
+        };
+        Ok((Arc::new(store), Writer::new(journal, queue)))
+    }
+
+    /// Makes [`Writer::run`] return once it has committed what is waiting.
+    pub fn close(&self) {
+        self.queue.close();
+    }
+}
+
+fn blob_path(id: BlobId) -> String {
+    format!("{BLOB_FOLDER}/{id}")
+}
+
+impl LedgerStore for LocalStore {
+    /// The id names the segment in which the ledger starts. Every start begins a new segment, so
+    /// ids are unique without being recorded.
+    fn create_ledger(&self) -> Result<LedgerId, StoreError> {
+        let segment = self.segments.active.lock().segment.number;
+        let serial = self.ledgers_created.fetch_add(1, Ordering::Relaxed);
+        Ok(LedgerId(u64::from(segment) << 32 | u64::from(serial)))
+    }
+
+    fn append(&self, frame: Frame, done: Appended) {
+        assert!(frame.size() <= FRAME_BYTES_MAX);
+        self.queue.push(frame, done);
+    }
+
+    fn is_full(&self) -> bool {
+        self.queue.is_full.load(Ordering::Relaxed)
+    }
+
+    fn scan(
+        &self,
+        ledger: LedgerId,
+        from: Option<FrameAddress>,
+        visit: &mut FrameVisitor<'_>,
+    ) -> Result<(), StoreError> {
+        let first_segment = (ledger.0 >> 32) as u32;
+        self.segments.scan(ledger, from.unwrap_or(address_of(first_segment, 0)), visit)
+    }
+
+    fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError> {
+        self.segments.read(slices)
+    }
+
+    fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError> {
+        if !self.syncs_frames {
+            let segment = self.segments.active.lock().segment.clone();
+            self.queue.guard(|| segment.sync())?;
+        }
+        write_durably(&*self.segments.files, BLOB_FOLDER, &id.to_string(), content)
+    }
+
+    fn read_blob(&self, id: BlobId, range: Option<Range<u64>>) -> Result<Vec<u8>, StoreError> {
+        let path = blob_path(id);
+        let file = open_committed(&*self.segments.files, &path, Access::Cached)?;
+        let size = file.size().doing("measure", &path)?;
+        let range = range.unwrap_or(0..size);
+        if range.end > size {
+            return Err(StoreError::Damaged(format!("{path} has lost its end")));
+        }
+        let mut content = vec![0; range.end.saturating_sub(range.start) as usize];
+        file.read_at(&mut content, range.start).doing("read", &path)?;
+        Ok(content)
+    }
+
+    fn delete_blob(&self, id: BlobId) -> Result<(), StoreError> {
+        let (files, path) = (&self.segments.files, blob_path(id));
+        match files.remove(&path) {
+            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+            removed => removed.and_then(|()| files.sync_folder(BLOB_FOLDER)).doing("delete", &path),
+        }
+    }
+}

@@ -1,0 +1,165 @@
+//! The primitives of every stored format: LEB128 numbers, counted bytes and checksummed blocks.
+//!
+//! Reading never panics, and never allocates by a count that it has not met the bytes for.
+
+use bytes::BufMut;
+
+use crate::Refusal;
+use crate::store::StoreError;
+
+/// Stored bytes are not what their format says.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum Malformed {
+    #[error("it ends early")]
+    Truncated,
+    #[error("its checksum is wrong")]
+    Checksum,
+    #[error("it has {what} {value}, which this version of swarmlog does not know")]
+    Unknown { what: &'static str, value: u64 },
+    #[error("{0}")]
+    Invalid(String),
+}
+
+impl Malformed {
+    pub fn invalid(fault: impl ToString) -> Self {
+        Self::Invalid(fault.to_string())
+    }
+
+    /// Says where the bytes lie.
+    pub fn within(self, place: impl std::fmt::Display) -> StoreError {
+        match self {
+            Self::Unknown { .. } => StoreError::Incompatible(format!("{place}: {self}")),
+            _ => StoreError::Damaged(format!("{place}: {self}")),
+        }
+    }
+}
+
+impl From<Refusal> for Malformed {
+    fn from(refusal: Refusal) -> Self {
+        Self::invalid(refusal)
+    }
+}
+
+pub trait Writer: BufMut {
+    fn put_number(&mut self, number: impl Into<u64>) {
+        let mut rest = number.into();
+        while rest >= 0x80 {
+            self.put_u8(rest as u8 | 0x80);
+            rest >>= 7;
+        }
+        self.put_u8(rest as u8);
+    }
+
+    fn put_count(&mut self, count: usize) {
+        self.put_number(count as u64);
+    }
+
+    fn put_counted(&mut self, bytes: &[u8]) {
+        self.put_count(bytes.len());
+        self.put_slice(bytes);
+    }
+}
+
+impl<B: BufMut> Writer for B {}
+
+/// Appends a block: the version, what `fill` writes, and a CRC32C of both.
+pub fn put_block(out: &mut Vec<u8>, version: u8, fill: impl FnOnce(&mut Vec<u8>)) {
+    let start = out.len();
+    out.push(version);
+    fill(out);
+    out.put_u32_le(crc32c::crc32c(&out[start..]));
+}
+
+pub fn block(version: u8, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
+    let mut out = Vec::new();
+    put_block(&mut out, version, fill);
+    out
+}
+
+pub struct Reader<'a>(&'a [u8]);
+
+impl<'a> Reader<'a> {
+    pub fn new(bytes: &'a [u8]) -> Self {
+        Self(bytes)
+    }
+
+    /// Checks a [block] and reads its content.
+    pub fn of_block(bytes: &'a [u8], version: u8) -> Result<Self, Malformed> {
+        let (content, checksum) = bytes.split_last_chunk().ok_or(Malformed::Truncated)?;
+        if crc32c::crc32c(content) != u32::from_le_bytes(*checksum) {
+            return Err(Malformed::Checksum);
+        }
+        let mut reader = Self(content);
+        reader.expect_version(version)?;
+        Ok(reader)
+    }
+
+    pub fn expect_version(&mut self, version: u8) -> Result<(), Malformed> {
+        match self.byte()? {
+            found if found == version => Ok(()),
+            found => Err(Malformed::Unknown { what: "format version", value: found.into() }),
+        }
+    }
+
+    pub fn rest(&self) -> &'a [u8] {
+        self.0
+    }
+
+    pub fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
+        self.0.split_off(..length).ok_or(Malformed::Truncated)
+    }
+
+    pub fn array<const N: usize>(&mut self) -> Result<[u8; N], Malformed> {
+        self.take(N)?.try_into().map_err(|_| Malformed::Truncated)
+    }
+
+    pub fn byte(&mut self) -> Result<u8, Malformed> {
+        self.0.split_off_first().copied().ok_or(Malformed::Truncated)
+    }
+
+    pub fn u32_le(&mut self) -> Result<u32, Malformed> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub fn u64_le(&mut self) -> Result<u64, Malformed> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    pub fn number<N: TryFrom<u64>>(&mut self) -> Result<N, Malformed> {
+        let out_of_range = || Malformed::invalid("a number in it is out of range");
+        let mut number = 0;
+        for shift in (0..64).step_by(7) {
+            let byte = self.byte()?;
+            number |= u64::from(byte & 0x7f) << shift;
+            if byte < 0x80 {
+                return number.try_into().map_err(|_| out_of_range());
+            }
+        }
+        Err(out_of_range())
+    }
+
+    pub fn counted(&mut self) -> Result<&'a [u8], Malformed> {
+        let length = self.number()?;
+        self.take(length)
+    }
+
+    pub fn text(&mut self) -> Result<&'a str, Malformed> {
+        str::from_utf8(self.counted()?).map_err(Malformed::invalid)
+    }
+
+    /// Reads a count and as many items, each of at least one byte.
+    pub fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> Result<T, Malformed>,
+    ) -> Result<Vec<T>, Malformed> {
+        let count: usize = self.number()?;
+        let mut items = Vec::with_capacity(count.min(128));
+        for _ in 0..count {
+            items.push(item(self)?);
+        }
+        Ok(items)
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,36 @@
+use super::*;
+
+#[test]
+fn numbers_round_trip_at_every_width() {
+    for number in (0..64).flat_map(|bit| [(1u64 << bit) - 1, 1 << bit]).chain([u64::MAX]) {
+        let mut bytes = Vec::new();
+        bytes.put_number(number);
+        let mut reader = Reader::new(&bytes);
+        assert_eq!(reader.number(), Ok(number));
+        assert!(reader.rest().is_empty());
+    }
+}
+
+#[test]
+fn a_block_notices_every_flipped_bit() {
+    let intact = block(1, |out| out.put_counted(b"agent"));
+    assert_eq!(Reader::of_block(&intact, 1).unwrap().text(), Ok("agent"));
+    for bit in 0..intact.len() * 8 {
+        let mut damaged = intact.clone();
+        damaged[bit / 8] ^= 1 << (bit % 8);
+        assert_eq!(Reader::of_block(&damaged, 1).err(), Some(Malformed::Checksum));
+    }
+}
+
+#[test]
+fn a_newer_block_is_incompatible_not_damaged() {
+    let fault = Reader::of_block(&block(2, |_| ()), 1).err().unwrap();
+    assert!(matches!(fault.within("here"), StoreError::Incompatible(_)));
+}
+
+#[test]
+fn a_huge_count_fails_without_allocating() {
+    let mut bytes = Vec::new();
+    bytes.put_number(u64::MAX);
+    assert_eq!(Reader::new(&bytes).list(Reader::u64_le), Err(Malformed::Truncated));
+}

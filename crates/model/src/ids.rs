@@ -1,0 +1,114 @@
+//! Numbers that must not be mixed up.
+
+use std::fmt;
+use std::ops::Add;
+use std::time::{Duration, SystemTime};
+
+/// Declares a number with a type of its own.
+#[macro_export]
+macro_rules! number {
+    ($(#[$doc:meta])* $visibility:vis $name:ident($inner:ty)) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        $visibility struct $name(pub $inner);
+
+        impl ::std::fmt::Display for $name {
+            fn fmt(&self, f: &mut ::std::fmt::Formatter<'_>) -> ::std::fmt::Result {
+                self.0.fmt(f)
+            }
+        }
+    };
+}
+
+number!(
+    /// A message's place in its topic, counted from 0.
+    pub Offset(u64)
+);
+number!(
+    /// Unique among all bundles of all namespaces.
+    pub BundleId(u32)
+);
+number!(
+    /// The bundle that created the topic, then a counter of that bundle. Never reused.
+    pub TopicId(u64)
+);
+number!(
+    /// One client connection.
+    pub SessionId(u64)
+);
+number!(
+    /// Chosen by the client; unique within its session.
+    pub ProducerId(u64)
+);
+number!(
+    /// Chosen by the client; unique within its session.
+    pub ConsumerId(u64)
+);
+number!(
+    /// Chosen by the client, and echoed in the answer.
+    pub RequestId(u64)
+);
+number!(
+    /// Milliseconds since 1970.
+    pub UnixMillis(u64)
+);
+
+impl Add<u32> for Offset {
+    type Output = Self;
+
+    fn add(self, count: u32) -> Self {
+        Self(self.0.saturating_add(count.into()))
+    }
+}
+
+impl TopicId {
+    pub fn new(bundle: BundleId, serial: u32) -> Self {
+        Self(u64::from(bundle.0) << 32 | u64::from(serial))
+    }
+
+    pub fn serial(self) -> u32 {
+        self.0 as u32
+    }
+}
+
+impl From<SystemTime> for UnixMillis {
+    fn from(time: SystemTime) -> Self {
+        Self(time.duration_since(SystemTime::UNIX_EPOCH).map_or(0, |age| age.as_millis() as u64))
+    }
+}
+
+impl Add<Duration> for UnixMillis {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+/// The offsets from `start` up to, but not including, `end`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Span {
+    pub start: Offset,
+    pub end: Offset,
+}
+
+impl Span {
+    pub fn new(start: Offset, count: u32) -> Self {
+        Self { start, end: start + count }
+    }
+
+    /// The number of messages, for a span within one entry.
+    pub fn count(self) -> u32 {
+        (self.end.0 - self.start.0) as u32
+    }
+
+    pub fn contains(self, offset: Offset) -> bool {
+        self.start <= offset && offset < self.end
+    }
+}
+
+impl fmt::Display for Span {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}..{}", self.start, self.end)
+    }
+}

@@ -1,0 +1,25 @@
+//! Bounds on what clients can ask for.
+
+/// The longest tenant, namespace, topic, subscription, producer or consumer name.
+pub const NAME_BYTES_MAX: usize = 512;
+/// The highest value that `maxMessageSize` may have.
+pub const MESSAGE_BYTES_MAX: usize = 128 << 20;
+/// The most that an entry may expand to when the broker has to open it.
+pub const EXPANDED_BYTES_MAX: usize = MESSAGE_BYTES_MAX;
+pub const ENTRY_MESSAGES_MAX: u32 = 1 << 20;
+/// The most message ids in one acknowledgement or redelivery request.
+pub const COMMAND_IDS_MAX: usize = 100_000;
+pub const PARTITIONS_MAX: u32 = 10_000;
+pub const BUNDLE_TOPICS_MAX: usize = 1_000_000;
+pub const BUNDLE_SUBSCRIPTIONS_MAX: usize = 4_000_000;
+pub const SUBSCRIPTION_CONSUMERS_MAX: usize = 10_000;
+/// Producers and consumers together.
+pub const SESSION_HANDLES_MAX: usize = 250_000;
+
+/// How much one bundle may hand to one session before the session reports it written.
+pub const SESSION_WINDOW_BYTES: usize = 1 << 20;
+/// A session reports what it wrote in steps of this size.
+pub const SESSION_WINDOW_STEP_BYTES: usize = SESSION_WINDOW_BYTES / 4;
+
+// A full window must always lead to a report, or delivery would never resume.
+const _: () = assert!(SESSION_WINDOW_STEP_BYTES < SESSION_WINDOW_BYTES);

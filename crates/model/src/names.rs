@@ -1,0 +1,136 @@
+//! Names are parsed once, at the door. They never become paths or keys of files.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::limits::NAME_BYTES_MAX;
+use crate::{Refusal, RefusalKind};
+
+const SCHEME: &str = "persistent://";
+const PARTITION_SUFFIX: &str = "-partition-";
+
+macro_rules! name {
+    ($(#[$doc:meta])* $name:ident) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(Arc<str>);
+
+        impl $name {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.write_str(&self.0)
+            }
+        }
+    };
+}
+
+name!(
+    /// `tenant/namespace`.
+    NamespaceName
+);
+name!(
+    /// `persistent://tenant/namespace/topic`. A partition is a topic.
+    TopicName
+);
+name!(SubscriptionName);
+
+impl NamespaceName {
+    pub const DEFAULT: &str = "public/default";
+
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        check_namespace(text).map(|()| Self(text.into()))
+    }
+}
+
+impl TopicName {
+    /// Takes `topic`, `tenant/namespace/topic` or the full name.
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        let path = match text.split_once("://") {
+            Some(("persistent", path)) => path,
+            Some(("non-persistent", _)) => {
+                return Err(
+                    RefusalKind::Unsupported.because("non-persistent topics are not supported")
+                );
+            }
+            Some(_) => return Err(invalid("topic", text, "does not start with persistent://")),
+            None if text.contains('/') => text,
+            None => &format!("{}/{text}", NamespaceName::DEFAULT),
+        };
+        let Some((namespace, local)) = path.rsplit_once('/').filter(|_| slashes(path) == 2) else {
+            return Err(invalid("topic", text, "is not of the form tenant/namespace/topic"));
+        };
+        check_namespace(namespace)?;
+        check_text("topic", local)?;
+        Ok(Self(format!("{SCHEME}{path}").into()))
+    }
+
+    pub fn namespace(&self) -> &str {
+        self.0[SCHEME.len()..].rsplit_once('/').map_or("", |(namespace, _)| namespace)
+    }
+
+    pub fn partition(&self, index: u32) -> Result<Self, Refusal> {
+        Self::parse(&format!("{self}{PARTITION_SUFFIX}{index}"))
+    }
+
+    /// For a partition: the full name of its partitioned topic, and its index.
+    pub fn as_partition(&self) -> Option<(&str, u32)> {
+        let (parent, digits) = self.0.rsplit_once(PARTITION_SUFFIX)?;
+        let is_canonical = digits == "0" || !digits.starts_with(['0', '+']);
+        Some((parent, digits.parse().ok().filter(|_| is_canonical)?))
+    }
+
+    /// The topic's place in the ring that bundles divide. Reversing a partition's bits spreads
+    /// any number of partitions evenly. Stored data depends on this function.
+    pub fn ring_position(&self) -> u32 {
+        let (name, index) = self.as_partition().unwrap_or((&self.0, 0));
+        crc32c::crc32c(name.as_bytes()).wrapping_add(index.reverse_bits())
+    }
+}
+
+impl SubscriptionName {
+    pub fn parse(text: &str) -> Result<Self, Refusal> {
+        check_text("subscription", text).map(|()| Self(text.into()))
+    }
+}
+
+fn slashes(text: &str) -> usize {
+    text.matches('/').count()
+}
+
+fn check_namespace(text: &str) -> Result<(), Refusal> {
+    if slashes(text) != 1 {
+        return Err(invalid("namespace", text, "is not of the form tenant/namespace"));
+    }
+    for part in text.split('/') {
+        check_text("tenant or namespace", part)?;
+        if !part.chars().all(|c| c.is_ascii_alphanumeric() || "-_=:.".contains(c)) {
+            return Err(invalid("namespace", text, "may hold only letters, digits and -_=:."));
+        }
+    }
+    Ok(())
+}
+
+fn check_text(what: &str, text: &str) -> Result<(), Refusal> {
+    if text.trim().is_empty() {
+        Err(invalid(what, text, "is empty"))
+    } else if text.len() > NAME_BYTES_MAX {
+        Err(invalid(what, text, &format!("is longer than {NAME_BYTES_MAX} bytes")))
+    } else if text.chars().any(char::is_control) {
+        Err(invalid(what, text, "holds a control character"))
+    } else {
+        Ok(())
+    }
+}
+
+fn invalid(what: &str, text: &str, fault: &str) -> Refusal {
+    let shown: String = text.chars().take(80).collect();
+    RefusalKind::InvalidName.because(format!("the {what} name {shown:?} {fault}"))
+}
+
+#[cfg(test)]
+mod tests;

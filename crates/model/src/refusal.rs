@@ -1,0 +1,34 @@
+//! Why a request was not carried out. A refused request has changed nothing.
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{reason}")]
+pub struct Refusal {
+    pub kind: RefusalKind,
+    /// For people: names the cause.
+    pub reason: Box<str>,
+}
+
+/// For programs: each door maps these to its protocol's codes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum RefusalKind {
+    InvalidName,
+    /// The request is malformed, too large, or does not fit the state that it meets.
+    NotAllowed,
+    Unsupported,
+    BadChecksum,
+    TopicNotFound,
+    TopicExists,
+    ConsumerNotFound,
+    ProducerBusy,
+    ConsumerBusy,
+    /// Publishing is paused, and resumes by itself.
+    NoRoom,
+    /// Stored data could not be read or written.
+    Storage,
+}
+
+impl RefusalKind {
+    pub fn because(self, reason: impl ToString) -> Refusal {
+        Refusal { kind: self, reason: reason.to_string().into() }
+    }
+}

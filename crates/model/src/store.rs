@@ -1,0 +1,148 @@
+//! The seams between the broker and what keeps its data.
+//!
+//! Only [`LedgerStore::append`] and [`LedgerStore::is_full`] are called on a bundle's task. The
+//! other methods block, and are called by jobs.
+
+use std::fmt;
+use std::ops::{ControlFlow, Range};
+
+use bytes::Bytes;
+
+use crate::{BundleId, number};
+
+pub const FRAME_BYTES_MAX: usize = 1 << 20;
+
+number!(
+    /// A piece of a bundle's log with one writer.
+    pub LedgerId(u64)
+);
+number!(
+    /// Where a store put a frame. It rises within a ledger; only the store gives it more meaning.
+    pub FrameAddress(u64)
+);
+number!(
+    /// Rises with every write of a metadata key.
+    pub Version(u64)
+);
+
+/// After an error from a write, the write may or may not have happened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum StoreError {
+    #[error("{0}")]
+    Io(String),
+    #[error("committed data is damaged: {0}")]
+    Damaged(String),
+    #[error("stored data is from a newer version: {0}")]
+    Incompatible(String),
+    #[error("another writer has changed {0}")]
+    Conflict(String),
+}
+
+#[derive(Debug)]
+pub struct Frame {
+    pub ledger: LedgerId,
+    /// Counts the ledger's frames from 0.
+    pub sequence: u64,
+    /// The content, in pieces, so that large entries are not copied to join them.
+    pub chunks: Vec<Bytes>,
+}
+
+impl Frame {
+    pub fn size(&self) -> usize {
+        self.chunks.iter().map(Bytes::len).sum()
+    }
+}
+
+#[derive(Debug)]
+pub struct StoredFrame<'a> {
+    pub address: FrameAddress,
+    pub sequence: u64,
+    pub content: &'a [u8],
+}
+
+/// Some bytes of one frame's content.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slice {
+    pub ledger: LedgerId,
+    pub frame: FrameAddress,
+    pub skip: u32,
+    pub length: u32,
+}
+
+/// Names one checkpoint and the index written with it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Generation {
+    /// The writer's epoch, so that a deposed owner cannot overwrite its successor's blob.
+    pub epoch: u32,
+    pub serial: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum BlobKind {
+    Checkpoint,
+    Index,
+}
+
+/// A blob is written whole and read by range. Its content carries its own checksums.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct BlobId {
+    pub bundle: BundleId,
+    pub generation: Generation,
+    pub kind: BlobKind,
+}
+
+impl fmt::Display for BlobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Generation { epoch, serial } = self.generation;
+        let kind = match self.kind {
+            BlobKind::Checkpoint => "checkpoint",
+            BlobKind::Index => "index",
+        };
+        write!(f, "{}-{epoch}-{serial}.{kind}", self.bundle)
+    }
+}
+
+pub type Appended = Box<dyn FnOnce(Result<FrameAddress, StoreError>) + Send>;
+pub type FrameVisitor<'a> = dyn FnMut(StoredFrame<'_>) -> Result<ControlFlow<()>, StoreError> + 'a;
+
+pub trait LedgerStore: Send + Sync {
+    /// Returns an id that no earlier call returned.
+    fn create_ledger(&self) -> Result<LedgerId, StoreError>;
+
+    /// Calls `done` once the frame is durable, in the order of the ledger's frames. After one
+    /// failure, every later frame of the ledger fails too.
+    fn append(&self, frame: Frame, done: Appended);
+
+    /// Whether the room that is left must be kept for acknowledgements.
+    fn is_full(&self) -> bool;
+
+    /// Visits a ledger's durable frames in order, verified, starting with the one at `from`.
+    fn scan(
+        &self,
+        ledger: LedgerId,
+        from: Option<FrameAddress>,
+        visit: &mut FrameVisitor<'_>,
+    ) -> Result<(), StoreError>;
+
+    /// Reads slices that are given in log order. The caller verifies them.
+    fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError>;
+
+    /// Once this returns, the blob and every frame reported as appended are durable.
+    fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError>;
+
+    /// Reads all of a blob, or exactly `range`. A missing blob is damage.
+    fn read_blob(&self, id: BlobId, range: Option<Range<u64>>) -> Result<Vec<u8>, StoreError>;
+
+    /// Succeeds if the blob is gone already.
+    fn delete_blob(&self, id: BlobId) -> Result<(), StoreError>;
+}
+
+pub trait MetadataStore: Send + Sync {
+    fn get(&self, key: &str) -> Result<Option<(Vec<u8>, Version)>, StoreError>;
+
+    /// Durably sets the key if it still has the `expected` version, where `None` means absent.
+    fn put(&self, key: &str, value: &[u8], expected: Option<Version>) -> Result<(), StoreError>;
+
+    /// Returns the keys that start with `prefix`, in order, with their values.
+    fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
+}
