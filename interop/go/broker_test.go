@@ -1,0 +1,154 @@
+// Package interop runs the stock Go client against the broker: `cargo xtask test go`.
+package interop
+
+import (
+	"bufio"
+	"context"
+	"fmt"
+	"net/http"
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+)
+
+// patience is the deadline of every wait.
+const patience = time.Minute
+
+// broker is a `swarmlog serve` of our own or, if process is nil, one that was already running.
+type broker struct {
+	url, adminURL string
+	arguments     []string
+	process       *exec.Cmd
+}
+
+// shared serves every test that does not restart its broker.
+var shared *broker
+
+func TestMain(m *testing.M) {
+	if err := runWithSharedBroker(m); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
+
+func runWithSharedBroker(m *testing.M) error {
+	if url := os.Getenv("PULSAR_URL"); url != "" {
+		shared = &broker{url: url, adminURL: os.Getenv("PULSAR_ADMIN_URL")}
+		m.Run()
+		return nil
+	}
+	directory, err := os.MkdirTemp("", "broker")
+	if err != nil {
+		return err
+	}
+	defer os.RemoveAll(directory)
+	shared = &broker{arguments: []string{"serve", "--data-dir", directory}}
+	if err := shared.start(); err != nil {
+		return err
+	}
+	m.Run()
+	return shared.terminate()
+}
+
+// ownBroker starts a broker that the test may restart. Its ledgers are small, so that they roll and
+// checkpoints are taken all the time.
+func ownBroker(t *testing.T) *broker {
+	if shared.process == nil {
+		t.Skip("cannot restart a broker that we did not start")
+	}
+	b := &broker{arguments: []string{
+		"serve", "--data-dir", t.TempDir(), "--set", "managedLedgerMaxSizePerLedgerMbytes=1",
+	}}
+	must(t, b.start())
+	t.Cleanup(func() {
+		if b.process != nil {
+			must(t, b.terminate())
+		}
+	})
+	return b
+}
+
+// start takes free ports the first time and the same ones after that, so clients can reconnect.
+func (b *broker) start() error {
+	process := exec.Command(os.Getenv("SWARMLOG_BIN"), b.arguments...)
+	process.Args = append(process.Args,
+		"--set", "brokerServicePort="+portOf(b.url), "--set", "webServicePort="+portOf(b.adminURL))
+	process.Stderr = os.Stderr
+	output, err := process.StdoutPipe()
+	if err != nil {
+		return err
+	}
+	if err := process.Start(); err != nil {
+		return fmt.Errorf("cannot start SWARMLOG_BIN: %w", err)
+	}
+	b.process = process
+
+	// Killing a broker that hangs closes the pipe, which ends the read.
+	defer time.AfterFunc(patience, func() { _ = process.Process.Kill() }).Stop()
+	_, err = fmt.Fscanf(bufio.NewReader(output), "pulsar: %s\nhttp: %s\n", &b.url, &b.adminURL)
+	if err != nil {
+		return fmt.Errorf("the broker printed no addresses (%w): %v", err, b.stop(syscall.SIGKILL))
+	}
+	return nil
+}
+
+func portOf(url string) string {
+	if url == "" {
+		return "0"
+	}
+	return url[strings.LastIndex(url, ":")+1:]
+}
+
+func (b *broker) stop(signal syscall.Signal) *os.ProcessState {
+	process := b.process
+	b.process = nil
+	defer time.AfterFunc(patience, func() { _ = process.Process.Kill() }).Stop()
+	// Whatever went wrong shows in how the process ended.
+	_ = process.Process.Signal(signal)
+	_ = process.Wait()
+	return process.ProcessState
+}
+
+func (b *broker) terminate() error {
+	if state := b.stop(syscall.SIGTERM); !state.Success() {
+		return fmt.Errorf("after SIGTERM the broker ended with %v", state)
+	}
+	return nil
+}
+
+func (b *broker) kill() error {
+	if state := b.stop(syscall.SIGKILL); state.Sys().(syscall.WaitStatus).Signal() != syscall.SIGKILL {
+		return fmt.Errorf("the broker had already ended with %v", state)
+	}
+	return nil
+}
+
+func (b *broker) killAndRestart(t *testing.T) {
+	t.Helper()
+	must(t, b.kill())
+	must(t, b.start())
+}
+
+// createPartitionedTopic returns the HTTP status.
+func (b *broker) createPartitionedTopic(t *testing.T, topic string, partitions int) int {
+	t.Helper()
+	url := b.adminURL + "/admin/v2/persistent/public/default/" + topic + "/partitions"
+	body := strings.NewReader(strconv.Itoa(partitions))
+	request, err := http.NewRequestWithContext(deadline(t), http.MethodPut, url, body)
+	must(t, err)
+	request.Header.Set("Content-Type", "application/json")
+	response, err := http.DefaultClient.Do(request)
+	must(t, err)
+	defer response.Body.Close()
+	return response.StatusCode
+}
+
+func deadline(t *testing.T) context.Context {
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	t.Cleanup(cancel)
+	return ctx
+}
