@@ -1,0 +1,127 @@
+package interop;
+
+import static java.util.concurrent.TimeUnit.SECONDS;
+import static org.junit.jupiter.api.Assertions.assertEquals;
+import static org.junit.jupiter.api.Assertions.assertTrue;
+import static org.junit.jupiter.api.Assumptions.assumeTrue;
+
+import java.io.BufferedReader;
+import java.io.IOException;
+import java.net.URI;
+import java.net.http.HttpClient;
+import java.net.http.HttpRequest;
+import java.net.http.HttpResponse;
+import java.nio.file.Files;
+import java.nio.file.Path;
+import java.time.Duration;
+import java.util.ArrayList;
+import java.util.List;
+import java.util.concurrent.CompletableFuture;
+
+/** The broker under test: a {@code swarmlog serve} of our own, or one that is already running. */
+final class Broker {
+  /** The deadline of every wait. */
+  static final int PATIENCE_SECONDS = 60;
+
+  private static final String RUNNING_URL = System.getenv("PULSAR_URL");
+  private static Broker shared;
+
+  private final List<String> command = new ArrayList<>();
+  private Process process;
+  private Path log;
+  private URI url;
+  private URI adminUrl;
+
+  private Broker() {}
+
+  /** Serves every test that does not restart its broker, and ends with the JVM. */
+  static synchronized Broker shared() throws Exception {
+    if (shared == null && RUNNING_URL != null) {
+      shared = new Broker();
+      shared.url = URI.create(RUNNING_URL);
+      shared.adminUrl = URI.create(System.getenv("PULSAR_ADMIN_URL"));
+    } else if (shared == null) {
+      shared = launch();
+      Runtime.getRuntime().addShutdownHook(new Thread(shared.process::destroyForcibly));
+    }
+    return shared;
+  }
+
+  /** A broker that the test may restart. Its ledgers are small, so old indexes are on disk. */
+  static Broker restartable() throws Exception {
+    assumeTrue(RUNNING_URL == null, "cannot restart a broker that we did not start");
+    return launch("--set", "managedLedgerMaxSizePerLedgerMbytes=1");
+  }
+
+  private static Broker launch(String... arguments) throws Exception {
+    // xtask gives the suite a directory of its own, and deletes it afterwards.
+    String parent = System.getenv().getOrDefault("TMPDIR", System.getProperty("java.io.tmpdir"));
+    Path directory = Files.createTempDirectory(Path.of(parent), "broker");
+    Broker broker = new Broker();
+    broker.log = directory.resolve("log");
+    broker.command.addAll(List.of(System.getenv("SWARMLOG_BIN"), "serve"));
+    broker.command.addAll(List.of("--data-dir", directory.resolve("data").toString()));
+    broker.command.addAll(List.of(arguments));
+    broker.start(0, 0);
+    return broker;
+  }
+
+  private void start(int port, int adminPort) throws Exception {
+    List<String> arguments = new ArrayList<>(command);
+    arguments.addAll(List.of("--set", "brokerServicePort=" + port));
+    arguments.addAll(List.of("--set", "webServicePort=" + adminPort));
+    process =
+        new ProcessBuilder(arguments)
+            .redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()))
+            .start();
+    BufferedReader output = process.inputReader();
+    List<String> lines =
+        CompletableFuture.supplyAsync(() -> output.lines().limit(2).toList())
+            .completeOnTimeout(List.of(), PATIENCE_SECONDS, SECONDS)
+            .get();
+    if (lines.size() < 2) {
+      process.destroyForcibly();
+      throw new IOException("the broker printed no addresses:\n" + log());
+    }
+    url = URI.create(lines.get(0).substring("pulsar: ".length()));
+    adminUrl = URI.create(lines.get(1).substring("http: ".length()));
+  }
+
+  String url() {
+    return url.toString();
+  }
+
+  /** All that the broker has logged, or nothing if it is not ours. */
+  String log() throws IOException {
+    return log == null ? "" : Files.readString(log);
+  }
+
+  void createPartitionedTopic(String topic, int partitions) throws Exception {
+    URI route = adminUrl.resolve("/admin/v2/persistent/public/default/" + topic + "/partitions");
+    HttpRequest request =
+        HttpRequest.newBuilder(route)
+            .version(HttpClient.Version.HTTP_1_1)
+            .header("Content-Type", "application/json")
+            .timeout(Duration.ofSeconds(PATIENCE_SECONDS))
+            .PUT(HttpRequest.BodyPublishers.ofString(Integer.toString(partitions)))
+            .build();
+    var response = HttpClient.newHttpClient().send(request, HttpResponse.BodyHandlers.ofString());
+    assertEquals(204, response.statusCode(), response.body());
+  }
+
+  /** Comes back on the same ports, so that clients can reconnect. */
+  void killAndRestart() throws Exception {
+    assertTrue(process.destroyForcibly().waitFor(PATIENCE_SECONDS, SECONDS));
+    start(url.getPort(), adminUrl.getPort());
+  }
+
+  void stop() throws Exception {
+    process.destroy();
+    try {
+      assertTrue(process.waitFor(PATIENCE_SECONDS, SECONDS), "SIGTERM was ignored");
+      assertEquals(0, process.exitValue(), "SIGTERM did not give a clean exit");
+    } finally {
+      process.destroyForcibly();
+    }
+  }
+}
