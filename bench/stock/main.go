@@ -1,0 +1,81 @@
+// Stock loads a Pulsar broker through the stock Go client, so that `swarmlog bench` is not the only
+// witness to a figure. It takes the same flags, and prints the same JSON.
+//
+//	stock batched|single|latency --corpus FILE.jsonl [flags]
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"flag"
+	"fmt"
+	"os"
+	"time"
+)
+
+type settings struct {
+	workload         string
+	url, corpus      string
+	warmup, duration time.Duration
+	topics, rate     int
+	messages         int64
+	brokerPID        int
+	json             bool
+}
+
+func main() {
+	if err := run(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, "error:", err)
+		os.Exit(1)
+	}
+}
+
+func run(arguments []string) error {
+	s, err := parse(arguments)
+	if err != nil {
+		return err
+	}
+	result, err := measure(s)
+	if err != nil {
+		return err
+	}
+	output := json.NewEncoder(os.Stdout)
+	if !s.json {
+		output.SetIndent("", "  ")
+	}
+	return output.Encode(result)
+}
+
+func parse(arguments []string) (settings, error) {
+	var s settings
+	if len(arguments) > 0 {
+		s.workload = arguments[0]
+	}
+	switch s.workload {
+	case "batched", "single":
+	case "latency":
+		s.rate = 2000
+	default:
+		return s, errors.New("the first argument must be batched, single or latency")
+	}
+
+	flags := flag.NewFlagSet("stock", flag.ExitOnError)
+	flags.StringVar(&s.url, "url", "pulsar://127.0.0.1:6650", "the broker")
+	flags.StringVar(&s.corpus, "corpus", "", "the JSON lines to cut payloads from (required)")
+	warmup := flags.Float64("warmup", 3, "seconds of load before the measurement")
+	duration := flags.Float64("duration", 15, "seconds measured")
+	flags.IntVar(&s.topics, "topics", 4, "topics, each with a producer and a consumer")
+	flags.IntVar(&s.rate, "rate", s.rate, "messages a second, or 0 for as many as possible")
+	flags.Int64Var(&s.messages, "messages", 0, "measure this many messages, with no warm-up")
+	flags.IntVar(&s.brokerPID, "broker-pid", 0, "the process whose CPU time and memory to report")
+	flags.BoolVar(&s.json, "json", false, "print the result on one line")
+	if err := flags.Parse(arguments[1:]); err != nil {
+		return s, err
+	}
+	if s.corpus == "" || s.topics < 1 || *duration <= 0 {
+		return s, errors.New("--corpus is required, and --topics and --duration must be positive")
+	}
+	s.warmup = time.Duration(*warmup * float64(time.Second))
+	s.duration = time.Duration(*duration * float64(time.Second))
+	return s, nil
+}

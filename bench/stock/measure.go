@@ -1,0 +1,126 @@
+package main
+
+import (
+	"context"
+	"math"
+	"slices"
+	"time"
+)
+
+// A consumer has kept up if, this long after the window, it has read all that was confirmed in it.
+const catchUpTime = time.Second
+
+type result struct {
+	Workload                   string       `json:"workload"`
+	Messages                   int64        `json:"messages"`
+	Seconds                    float64      `json:"seconds"`
+	MessagesPerSecond          float64      `json:"messages_per_second"`
+	MegabytesPerSecond         float64      `json:"megabytes_per_second"`
+	Latency                    *percentiles `json:"latency_ms"`
+	ConsumerKeptUp             bool         `json:"consumer_kept_up"`
+	BrokerCPUSeconds           *float64     `json:"broker_cpu_seconds"`
+	MessagesPerBrokerCPUSecond *float64     `json:"messages_per_broker_cpu_second"`
+	BrokerPeakMB               *float64     `json:"broker_peak_mb"`
+}
+
+type percentiles struct {
+	P50  float64 `json:"p50"`
+	P99  float64 `json:"p99"`
+	P999 float64 `json:"p999"`
+	Max  float64 `json:"max"`
+}
+
+// reading is the state of the run at one edge of the measured window.
+type reading struct {
+	at        time.Duration
+	confirmed int64
+	broker    usage
+}
+
+func (l *load) read() (r reading, err error) {
+	r = reading{at: time.Since(l.epoch), confirmed: l.confirmed.Load()}
+	if l.brokerPID != 0 {
+		r.broker, err = usageOf(l.brokerPID)
+	}
+	return r, err
+}
+
+func measure(s settings) (*result, error) {
+	ctx, fail := context.WithCancelCause(context.Background())
+	defer fail(nil)
+	l, err := newLoad(s, fail)
+	if err != nil {
+		return nil, err
+	}
+	if err := l.start(ctx); err != nil {
+		return nil, err
+	}
+	first, last, err := l.window(ctx)
+	if err != nil {
+		return nil, err
+	}
+	pause(ctx, catchUpTime)
+	if err := context.Cause(ctx); err != nil {
+		return nil, err
+	}
+
+	messages, seconds := last.confirmed-first.confirmed, (last.at - first.at).Seconds()
+	r := &result{
+		Workload:           s.workload,
+		Messages:           messages,
+		Seconds:            seconds,
+		MessagesPerSecond:  float64(messages) / seconds,
+		MegabytesPerSecond: float64(messages) * payloadBytes / 1e6 / seconds,
+		Latency:            percentilesOf(l.latencies(first.at, last.at)),
+		ConsumerKeptUp:     l.consumed.Load() >= last.confirmed,
+	}
+	if s.brokerPID != 0 {
+		cpuSeconds := last.broker.cpuSeconds - first.broker.cpuSeconds
+		r.BrokerCPUSeconds, r.BrokerPeakMB = &cpuSeconds, &last.broker.peakMegabytes
+		if cpuSeconds > 0 {
+			efficiency := float64(messages) / cpuSeconds
+			r.MessagesPerBrokerCPUSecond = &efficiency
+		}
+	}
+	return r, nil
+}
+
+// window waits out the measured part of the run, and returns the readings at its edges.
+func (l *load) window(ctx context.Context) (first, last reading, err error) {
+	if l.messages == 0 {
+		pause(ctx, l.warmup)
+	}
+	if first, err = l.read(); err != nil {
+		return first, last, err
+	}
+	if l.messages == 0 {
+		pause(ctx, l.duration)
+	} else {
+		first.at, first.confirmed = 0, 0
+		// The client's send timeout is the deadline: it ends the run through the context.
+		for l.confirmed.Load() < l.messages && ctx.Err() == nil {
+			pause(ctx, time.Millisecond)
+		}
+	}
+	last, err = l.read()
+	return first, last, err
+}
+
+func pause(ctx context.Context, duration time.Duration) {
+	select {
+	case <-time.After(duration):
+	case <-ctx.Done():
+	}
+}
+
+func percentilesOf(latencies []time.Duration) *percentiles {
+	if len(latencies) == 0 {
+		return nil
+	}
+	slices.Sort(latencies)
+	at := func(share float64) float64 {
+		rank := int(math.Ceil(share * float64(len(latencies))))
+		return latencies[rank-1].Seconds() * 1e3
+	}
+	return &percentiles{P50: at(0.5), P99: at(0.99), P999: at(0.999), Max: at(1)}
+}
