@@ -44,7 +44,7 @@ const SHAPES: [Shape; 2] = [
 ];
 
 /// Agents repeat their prompts and tool results. This count sets how well the text compresses.
-const SENTENCES: usize = 200;
+const SENTENCES: usize = 150;
 const ROLES: [&str; 4] = ["system", "user", "assistant", "tool"];
 const WORDS: &str = "the a to of and for with your please confirm reservation flight passenger \
     payment cabin economy business baggage refund cancel change search result tool call answer \
