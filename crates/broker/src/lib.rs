@@ -1,0 +1,24 @@
+//! The bundle: topics, producers and subscriptions over one log.
+//!
+//! A [`Bundle`] is a state machine. [`Input`]s and the time go in, and [`Effect`]s come out; it
+//! knows no protocol, no runtime and no clock. Whatever must wait for a store is a [`Job`], which
+//! the driver runs elsewhere and answers with an [`Outcome`].
+
+mod bundle;
+mod consume;
+mod cursor;
+mod durable;
+mod index;
+mod job;
+mod log;
+mod options;
+mod produce;
+mod span_map;
+mod state;
+mod turn;
+
+pub use bundle::{Bundle, Input};
+pub use consume::CacheBudget;
+pub use job::{Job, Outcome, Stores};
+pub use options::BundleOptions;
+pub use turn::Effect;

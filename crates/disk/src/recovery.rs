@@ -16,7 +16,9 @@ const STEP_BYTES: usize = 1 << 20;
 enum Tail {
     Zeros,
     /// Bytes up to `end`, from a write that was never reported as durable.
-    Torn { end: usize },
+    Torn {
+        end: usize,
+    },
     /// A frame whose header proves that the broken one had been synced.
     Committed,
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::{
-    ConsumerId, Entry, Offset, ProducerId, Refusal, RequestId, SubscriptionName, TopicId,
+    ConsumerId, Entry, Event, Offset, ProducerId, Refusal, RequestId, SubscriptionName, TopicId,
     TopicName, UnixMillis,
 };
 
@@ -28,36 +28,9 @@ pub enum Command {
         consumer: ConsumerId,
         permits: u32,
     },
-    /// Answered once durable, if there is a `request`.
-    Ack {
-        request: Option<RequestId>,
+    Consumer {
         consumer: ConsumerId,
-        scope: AckScope,
-        acks: Vec<Ack>,
-    },
-    /// No `ids` means everything that the consumer holds.
-    Redeliver {
-        consumer: ConsumerId,
-        ids: Vec<MessageId>,
-        epoch: Option<u64>,
-    },
-    Seek {
-        request: RequestId,
-        consumer: ConsumerId,
-        to: Start,
-    },
-    GetProgress {
-        request: RequestId,
-        consumer: ConsumerId,
-    },
-    Unsubscribe {
-        request: RequestId,
-        consumer: ConsumerId,
-        force: bool,
-    },
-    CloseConsumer {
-        request: RequestId,
-        consumer: ConsumerId,
+        request: ConsumerRequest,
     },
     FindTopic {
         request: RequestId,
@@ -70,17 +43,92 @@ pub enum Command {
     Disconnect,
 }
 
+/// Requests on one subscription take effect in the order in which they arrive.
+#[derive(Debug)]
+pub enum ConsumerRequest {
+    /// Answered once durable, if there is a `request`.
+    Ack {
+        request: Option<RequestId>,
+        scope: AckScope,
+        acks: Vec<Ack>,
+    },
+    /// No `ids` means everything that the consumer holds.
+    Redeliver {
+        ids: Vec<MessageId>,
+        epoch: Option<u64>,
+    },
+    Seek {
+        request: RequestId,
+        to: Start,
+    },
+    GetProgress {
+        request: RequestId,
+    },
+    Unsubscribe {
+        request: RequestId,
+        force: bool,
+    },
+    Close {
+        request: Option<RequestId>,
+    },
+}
+
 impl Command {
     /// The memory that this command holds until it is carried out, for budgets.
     pub fn weight(&self) -> usize {
         match self {
             Self::Publish { entry, .. } => entry.weight() + 128,
-            Self::Ack { acks, .. } => {
-                128 + acks.iter().map(|ack| 64 + ack.pending.len() * 8).sum::<usize>()
-            }
-            Self::Redeliver { ids, .. } => 128 + ids.len() * 32,
+            Self::Consumer { request, .. } => request.weight(),
             _ => 1024,
         }
+    }
+
+    /// The answer if the command cannot be carried out, for those that have one.
+    pub fn refuse(self, refusal: Refusal) -> Option<Event> {
+        match self {
+            Self::OpenProducer(open) => {
+                let OpenProducer { request, producer, .. } = *open;
+                Some(Event::ProducerOpened { request, producer, answer: Err(refusal) })
+            }
+            Self::Publish { ticket, .. } | Self::Reject { ticket, .. } => {
+                Some(Event::Published { ticket, answer: Err(refusal) })
+            }
+            Self::CloseProducer { request, .. } => Some(Event::Done { request, answer: Ok(()) }),
+            Self::Subscribe(subscribe) => Some(subscribe.answer(Err(refusal))),
+            Self::Consumer { consumer, request } => request.refuse(consumer, refusal),
+            Self::FindTopic { request, .. } => {
+                Some(Event::TopicFound { request, answer: Err(refusal) })
+            }
+            Self::Flow { .. } | Self::Drained { .. } | Self::Disconnect => None,
+        }
+    }
+}
+
+impl ConsumerRequest {
+    pub fn weight(&self) -> usize {
+        128 + match self {
+            Self::Ack { acks, .. } => acks.iter().map(|ack| 64 + ack.pending.len() * 8).sum(),
+            Self::Redeliver { ids, .. } => ids.len() * 32,
+            _ => 0,
+        }
+    }
+
+    /// As [`Command::refuse`]. Closing what does not exist is a success.
+    pub fn refuse(self, consumer: ConsumerId, refusal: Refusal) -> Option<Event> {
+        Some(match self {
+            Self::Ack { request, .. } => {
+                Event::Acked { request: request?, consumer, answer: Err(refusal) }
+            }
+            Self::Redeliver { .. } => return None,
+            Self::Seek { request, .. } => Event::Done { request, answer: Err(refusal) },
+            Self::GetProgress { request } => {
+                Event::Progress { request, consumer, answer: Err(refusal) }
+            }
+            Self::Unsubscribe { request, .. } => {
+                Event::Unsubscribed { request, consumer, answer: Err(refusal) }
+            }
+            Self::Close { request } => Event::Done { request: request?, answer: Ok(()) },
+        })
     }
 }
 
@@ -118,6 +166,12 @@ pub struct Subscribe {
     pub consumer_name: Arc<str>,
     /// Stamped on deliveries, so that the client can drop those from before a rewind.
     pub epoch: Option<u64>,
+}
+
+impl Subscribe {
+    pub fn answer(&self, answer: Result<(), Refusal>) -> Event {
+        Event::Subscribed { request: self.request, consumer: self.consumer, answer }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

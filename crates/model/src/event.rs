@@ -49,11 +49,17 @@ pub enum Event {
     },
     Progress {
         request: RequestId,
+        consumer: ConsumerId,
         answer: Answer<Progress>,
     },
     TopicFound {
         request: RequestId,
         answer: Answer<bool>,
+    },
+    /// From the catalog, not a bundle. 0 means that the topic is not partitioned.
+    PartitionsCounted {
+        request: RequestId,
+        answer: Answer<u32>,
     },
     /// Answers a seek or a close.
     Done {

@@ -12,7 +12,8 @@ mod refusal;
 pub mod store;
 
 pub use command::{
-    Ack, AckScope, Command, MessageId, OpenProducer, Start, Subscribe, SubscriptionType, Ticket,
+    Ack, AckScope, Command, ConsumerRequest, MessageId, OpenProducer, Start, Subscribe,
+    SubscriptionType, Ticket,
 };
 pub use entry::{Cutter, Entry, Format, Layout, Parcel};
 pub use event::{Delivery, Event, LastEntry, Progress};

@@ -4,8 +4,8 @@
 pub const NAME_BYTES_MAX: usize = 512;
 /// The highest value that `maxMessageSize` may have.
 pub const MESSAGE_BYTES_MAX: usize = 128 << 20;
-/// The most that an entry may expand to when the broker has to open it.
-pub const EXPANDED_BYTES_MAX: usize = MESSAGE_BYTES_MAX;
+/// The most that an entry may expand to when it is opened.
+pub const EXPANDED_BYTES_MAX: usize = 128 << 20;
 pub const ENTRY_MESSAGES_MAX: u32 = 1 << 20;
 /// The most message ids in one acknowledgement or redelivery request.
 pub const COMMAND_IDS_MAX: usize = 100_000;

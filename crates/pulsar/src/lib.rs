@@ -1,0 +1,14 @@
+//! Pulsar's binary protocol: the codec, the broker's side of a connection, and a small client.
+//!
+//! Wire types stop here. A [`Session`] does no I/O, and speaks to bundles in the model's types.
+
+pub mod client;
+mod compression;
+mod cutter;
+pub mod message;
+pub mod proto;
+mod session;
+pub mod wire;
+
+pub use cutter::PulsarCutter;
+pub use session::{Hub, Session, SessionOptions};

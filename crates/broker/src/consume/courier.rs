@@ -1,0 +1,308 @@
+//! Keeps every group supplied: from the tail cache, or else by a bounded number of fetches.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+use swarmlog_model::{
+    Offset, Parcel, Refusal, RefusalKind, SessionId, Span, SubscriptionType, TopicId, UnixMillis,
+};
+
+use super::feed::Feed;
+use super::fetch::{Allowance, Fetch, FetchId, Fetched, Source};
+use super::group::{Fetching, Group, Member, MemberKey};
+use super::tail::{CACHE_AGE_MAX, CacheBudget, TailCache};
+use super::window::Windows;
+use crate::job::Work;
+use crate::state::{State, SubscriptionId};
+use crate::turn::Turn;
+
+const FETCHES_MAX: usize = 8;
+/// Reading ahead of a consumer with few permits.
+const FETCH_MESSAGES_MIN: i64 = 2048;
+/// Failures in a row after which the consumers are told.
+const FAILED_FETCHES_MAX: u32 = 3;
+/// A group that is behind the cache and has taken nothing for this long is not catching up.
+const STALL: Duration = Duration::from_secs(1);
+const ALL: Offset = Offset(u64::MAX);
+
+pub(super) struct Courier {
+    groups: FxHashMap<SubscriptionId, Group>,
+    by_topic: FxHashMap<TopicId, Vec<SubscriptionId>>,
+    /// Groups to serve when the bundle settles.
+    due: Vec<SubscriptionId>,
+    /// Topics whose tail may no longer be needed.
+    served_topics: Vec<TopicId>,
+    tail: TailCache,
+    windows: Windows,
+    budget: Arc<CacheBudget>,
+    fetches_running: usize,
+    fetch_line: VecDeque<SubscriptionId>,
+    last_fetch: FetchId,
+}
+
+impl Courier {
+    pub fn new(budget: Arc<CacheBudget>) -> Self {
+        Self {
+            groups: FxHashMap::default(),
+            by_topic: FxHashMap::default(),
+            due: Vec::new(),
+            served_topics: Vec::new(),
+            tail: TailCache::new(budget.clone()),
+            windows: Windows::default(),
+            budget,
+            fetches_running: 0,
+            fetch_line: VecDeque::new(),
+            last_fetch: FetchId(0),
+        }
+    }
+
+    pub fn is_busy(&self) -> bool {
+        !self.groups.is_empty()
+    }
+
+    pub fn group_mut(&mut self, id: SubscriptionId) -> Option<&mut Group> {
+        self.groups.get_mut(&id)
+    }
+
+    /// Returns a group, which will be served when the bundle settles.
+    fn wake(&mut self, id: SubscriptionId) -> Option<&mut Group> {
+        self.groups.get_mut(&id).map(|group| make_due(group, id, &mut self.due))
+    }
+
+    pub fn join(
+        &mut self,
+        turn: &mut Turn,
+        id: SubscriptionId,
+        kind: SubscriptionType,
+        new: Member,
+    ) {
+        let group = self.groups.entry(id).or_insert_with(|| {
+            let topic = turn.state.subscriptions[&id].topic;
+            let partition = turn.state.topics[&topic].name.as_partition().map(|(_, index)| index);
+            self.by_topic.entry(topic).or_default().push(id);
+            Group::new(topic, partition, kind, self.budget.clone())
+        });
+        group.members.add(new);
+        group.dispatcher.members_changed(&group.members, turn.effects);
+        self.wake(id);
+    }
+
+    /// Returns whether that was the last member.
+    pub fn leave(&mut self, turn: &mut Turn, id: SubscriptionId, member: MemberKey) -> bool {
+        let Some(group) = self.wake(id) else { return false };
+        if group.members.remove(member).is_none() {
+            return false;
+        }
+        if group.members.is_empty() {
+            self.disband(id);
+            return true;
+        }
+        let parcels = group.dispatcher.held_by(member);
+        group.dispatcher.release(member, &parcels);
+        group.dispatcher.members_changed(&group.members, turn.effects);
+        false
+    }
+
+    /// Forgets the group, and returns its members.
+    pub fn disband(&mut self, id: SubscriptionId) -> Vec<Member> {
+        let Some(group) = self.groups.remove(&id) else { return Vec::new() };
+        let others = self.by_topic.get_mut(&group.topic).expect("every group is listed");
+        others.retain(|other| *other != id);
+        if others.is_empty() {
+            self.by_topic.remove(&group.topic);
+            // A tail has no gaps, and entries are no longer added to it.
+            self.tail.drop_before(group.topic, ALL);
+        }
+        group.members.into_vec()
+    }
+
+    pub fn grant(&mut self, id: SubscriptionId, member: MemberKey, permits: u32) {
+        if let Some(member) = self.wake(id).and_then(|group| group.members.get_mut(member)) {
+            member.permits = member.permits.saturating_add(permits.into());
+        }
+    }
+
+    pub fn stop_sending(&mut self, id: SubscriptionId, member: MemberKey) {
+        if let Some(member) = self.group_mut(id).and_then(|group| group.members.get_mut(member)) {
+            member.is_leaving = true;
+        }
+    }
+
+    /// The epoch changes only now, so that nothing from before the rewind carries the new one.
+    pub fn release(
+        &mut self,
+        id: SubscriptionId,
+        key: MemberKey,
+        parcels: &[Span],
+        epoch: Option<u64>,
+    ) {
+        if let Some(group) = self.wake(id)
+            && let Some(member) = group.members.get_mut(key)
+        {
+            member.epoch = member.epoch.max(epoch);
+            group.dispatcher.release(key, parcels);
+        }
+    }
+
+    pub fn drained(&mut self, turn: &mut Turn, session: SessionId, weight: usize) {
+        self.windows.drain(session, weight);
+        while let Some(id) = self.windows.next_waiting(session) {
+            self.serve(turn, id);
+        }
+    }
+
+    pub fn disconnect(&mut self, session: SessionId) {
+        self.windows.remove(session);
+    }
+
+    pub fn entry_committed(&mut self, topic: TopicId, parcel: Parcel) {
+        let Some(ids) = self.by_topic.get(&topic) else { return };
+        self.tail.push(topic, parcel);
+        for id in ids {
+            make_due(self.groups.get_mut(id).expect("listed groups exist"), *id, &mut self.due);
+        }
+    }
+
+    pub fn acks_committed(&mut self, state: &State, id: SubscriptionId, spans: &[Span]) {
+        if let Some(group) = self.wake(id) {
+            group.dispatcher.acknowledged(&state.subscriptions[&id].cursor, spans);
+        }
+    }
+
+    /// Returns the subscription and the cause if it has failed too often to go on silently.
+    pub fn fetched(&mut self, turn: &mut Turn, done: Fetched) -> Option<(SubscriptionId, Refusal)> {
+        self.fetches_running -= 1;
+        while self.fetches_running < FETCHES_MAX
+            && let Some(id) = self.fetch_line.pop_front()
+        {
+            if let Some(group) = self.group_mut(id).filter(|g| g.fetching == Fetching::Queued) {
+                group.fetching = Fetching::No;
+                self.serve(turn, id);
+            }
+        }
+        let id = done.subscription;
+        let group =
+            self.group_mut(id).filter(|group| group.fetching == Fetching::Running(done.id))?;
+        let subscription = &turn.state.subscriptions[&id];
+        match done.result {
+            Ok(parcels) => {
+                (group.fetching, group.failed_fetches) = (Fetching::No, 0);
+                group.stock.add(parcels.into_iter().filter(|parcel| {
+                    !subscription.cursor.covers(parcel.span())
+                        && !group.dispatcher.is_held(parcel.offset)
+                }));
+                self.serve(turn, id);
+                None
+            }
+            Err(error) => {
+                let topic = &turn.state.topics[&group.topic].name;
+                tracing::error!(%topic, subscription = %subscription.name, %error, "cannot read");
+                (group.fetching, group.failed_fetches) =
+                    (Fetching::Failed, group.failed_fetches + 1);
+                let gives_up = group.failed_fetches >= FAILED_FETCHES_MAX && !group.is_disbanding;
+                gives_up.then(|| (id, RefusalKind::Storage.because(error)))
+            }
+        }
+    }
+
+    /// Frees what stalled groups hold, and retries failed fetches.
+    pub fn tend(&mut self, now: UnixMillis) {
+        for (id, group) in &mut self.groups {
+            if group.delivered_at + CACHE_AGE_MAX <= now {
+                group.stock.clear();
+            }
+            if group.fetching == Fetching::Failed {
+                group.fetching = Fetching::No;
+                make_due(group, *id, &mut self.due);
+            }
+        }
+    }
+
+    pub fn settle(&mut self, turn: &mut Turn) {
+        let mut due = std::mem::take(&mut self.due);
+        for id in due.drain(..) {
+            if let Some(group) = self.group_mut(id) {
+                group.is_due = false;
+                self.serve(turn, id);
+            }
+        }
+        self.due = due;
+        self.served_topics.sort_unstable();
+        self.served_topics.dedup();
+        while let Some(topic) = self.served_topics.pop() {
+            self.trim_tail(turn.now, topic);
+        }
+        self.tail.evict(turn.now);
+    }
+
+    fn trim_tail(&mut self, now: UnixMillis, topic: TopicId) {
+        let Some(start) = self.tail.of(topic).and_then(|tail| tail.start()) else { return };
+        let needs = self.by_topic[&topic].iter().filter_map(|id| {
+            let group = &self.groups[id];
+            let position = group.dispatcher.position();
+            (position >= start || now < group.delivered_at + STALL).then_some(position)
+        });
+        self.tail.keep_from(now, topic, needs.min().unwrap_or(ALL));
+    }
+
+    fn serve(&mut self, turn: &mut Turn, id: SubscriptionId) {
+        let Some(group) = self.groups.get_mut(&id) else { return };
+        self.served_topics.push(group.topic);
+        if group.is_disbanding {
+            return;
+        }
+        let (tail, sent_before) = (self.tail.of(group.topic), turn.effects.len());
+        let cuts_by_key = group.kind == SubscriptionType::KeyShared;
+        let mut feed = Feed {
+            subscription: id,
+            topic: group.topic,
+            end: turn.state.topics[&group.topic].end(),
+            cursor: &turn.state.subscriptions[&id].cursor,
+            members: &mut group.members,
+            cuts_by_key,
+            stock: &mut group.stock,
+            tail,
+            windows: &mut self.windows,
+            effects: turn.effects,
+            missing: None,
+        };
+        group.dispatcher.dispatch(&mut feed);
+        let missing = feed.missing;
+        if turn.effects.len() > sent_before {
+            group.delivered_at = turn.now;
+        }
+        group.stock.clear_if_over_budget();
+
+        let Some(mut wanted) = missing.filter(|_| group.fetching == Fetching::No) else { return };
+        if self.fetches_running == FETCHES_MAX {
+            group.fetching = Fetching::Queued;
+            return self.fetch_line.push_back(id);
+        }
+        let permits = group.members.iter().map(|member| member.permits).max().unwrap_or(0);
+        let messages = permits.max(FETCH_MESSAGES_MIN).unsigned_abs();
+        let source = match tail.and_then(|tail| tail.from(wanted.start)) {
+            Some(cached) => Source::of_cache(cached, Allowance::new(wanted, messages)),
+            None => {
+                wanted.end = wanted.end.min(tail.and_then(|tail| tail.start()).unwrap_or(ALL));
+                Source::of_log(turn.state, group.topic, Allowance::new(wanted, messages))
+            }
+        };
+        self.fetches_running += 1;
+        self.last_fetch.0 += 1;
+        group.fetching = Fetching::Running(self.last_fetch);
+        turn.run(Work::Fetch(Fetch { id: self.last_fetch, subscription: id, source, cuts_by_key }));
+    }
+}
+
+fn make_due<'a>(
+    group: &'a mut Group,
+    id: SubscriptionId,
+    due: &mut Vec<SubscriptionId>,
+) -> &'a mut Group {
+    if !std::mem::replace(&mut group.is_due, true) {
+        due.push(id);
+    }
+    group
+}

@@ -1,0 +1,81 @@
+//! What a dispatcher works with: the parcels at hand, and the members to hand them to.
+
+use swarmlog_model::{Delivery, Event, Layout, Offset, Parcel, Span, TopicId};
+
+use super::group::{Address, Members, Stock};
+use super::tail::TopicTail;
+use super::window::Windows;
+use crate::cursor::Cursor;
+use crate::state::SubscriptionId;
+use crate::turn::Effect;
+
+/// What a dispatcher needs to know of a parcel.
+#[derive(Clone, Copy)]
+pub(super) struct Label {
+    pub span: Span,
+    pub key_hash: u32,
+    pub layout: Layout,
+}
+
+pub(super) struct Feed<'a> {
+    pub subscription: SubscriptionId,
+    pub topic: TopicId,
+    pub end: Offset,
+    pub cursor: &'a Cursor,
+    pub members: &'a mut Members,
+    pub cuts_by_key: bool,
+    pub stock: &'a mut Stock,
+    pub tail: Option<&'a TopicTail>,
+    pub windows: &'a mut Windows,
+    pub effects: &'a mut Vec<Effect>,
+    /// The first offsets that were asked for and not at hand.
+    pub missing: Option<Span>,
+}
+
+impl<'a> Feed<'a> {
+    pub fn is_ready(&mut self, member: usize) -> bool {
+        let member = &self.members[member];
+        member.permits > 0
+            && !member.is_leaving
+            && self.windows.is_open_for(member.address.session, self.subscription)
+    }
+
+    /// The parcel that holds `offset`. If it is not at hand, it is fetched, with more up to `end`.
+    pub fn peek(&mut self, offset: Offset, end: Offset) -> Option<Label> {
+        let Some(parcel) = self.stock.get(offset).or_else(|| self.cached(offset)) else {
+            self.missing.get_or_insert(Span { start: offset, end });
+            return None;
+        };
+        let entry = &parcel.entry;
+        Some(Label { span: parcel.span(), key_hash: entry.key_hash, layout: entry.layout })
+    }
+
+    fn cached(&self, offset: Offset) -> Option<&'a Parcel> {
+        let parcel = self.tail?.from(offset)?.next()?;
+        (!self.cuts_by_key || parcel.entry.layout != Layout::Batch).then_some(parcel)
+    }
+
+    /// Sends a parcel that [`Self::peek`] has just returned.
+    pub fn deliver(&mut self, member: usize, span: Span) {
+        let parcel = self.stock.take(span).or_else(|| self.cached(span.start).cloned());
+        let parcel = parcel.expect("the parcel was at hand");
+        let pending = self.cursor.pending_bits(span);
+        let unacked = match pending.is_empty() {
+            true => span.count(),
+            false => pending.iter().map(|word| word.count_ones()).sum(),
+        };
+        let member = &mut self.members[member];
+        let Address { session, consumer } = member.address;
+        member.permits -= i64::from(unacked);
+        self.windows.fill(session, parcel.entry.weight());
+        let delivery = Delivery {
+            consumer,
+            topic: self.topic,
+            parcel,
+            pending,
+            redeliveries: self.cursor.redeliveries(span),
+            epoch: member.epoch,
+        };
+        self.effects.push(Effect::Send(session, Event::Delivery(delivery)));
+    }
+}

@@ -1,0 +1,182 @@
+//! The consumers that are connected to one subscription. None of this is stored.
+
+use std::sync::Arc;
+
+use swarmlog_model::{
+    ConsumerId, Offset, Parcel, SessionId, Span, Subscribe, SubscriptionType, TopicId, UnixMillis,
+    number,
+};
+
+use super::dispatch::{self, Dispatcher};
+use super::fetch::FetchId;
+use super::tail::{CacheBudget, Share};
+use crate::span_map::SpanMap;
+
+/// What a stalled Key_Shared consumer may leave lying about before it must be fetched again.
+const STOCK_BYTES_MAX: usize = 4 << 20;
+
+number!(
+    /// Rises with each consumer that joins; unlike a client's id, it is never used twice.
+    pub(super) MemberKey(u64)
+);
+
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub session: SessionId,
+    pub consumer: ConsumerId,
+}
+
+pub(super) struct Member {
+    pub key: MemberKey,
+    pub address: Address,
+    pub name: Arc<str>,
+    /// Counts messages, and goes negative: a batch may be larger than the consumer's whole queue.
+    pub permits: i64,
+    pub epoch: Option<u64>,
+    /// Closed, and waiting for its last acknowledgements to be committed.
+    pub is_leaving: bool,
+}
+
+impl Member {
+    pub fn new(key: MemberKey, session: SessionId, subscribe: &Subscribe) -> Self {
+        Self {
+            key,
+            address: Address { session, consumer: subscribe.consumer },
+            name: subscribe.consumer_name.clone(),
+            permits: 0,
+            epoch: subscribe.epoch,
+            is_leaving: false,
+        }
+    }
+}
+
+/// In the order in which they joined.
+#[derive(Default)]
+pub(super) struct Members(Vec<Member>);
+
+impl Members {
+    pub fn index_of(&self, key: MemberKey) -> Option<usize> {
+        self.0.binary_search_by_key(&key, |member| member.key).ok()
+    }
+
+    pub fn get(&self, key: MemberKey) -> Option<&Member> {
+        self.index_of(key).map(|index| &self.0[index])
+    }
+
+    pub fn get_mut(&mut self, key: MemberKey) -> Option<&mut Member> {
+        self.index_of(key).map(|index| &mut self.0[index])
+    }
+
+    pub fn add(&mut self, member: Member) {
+        assert!(self.0.last().is_none_or(|last| last.key < member.key));
+        self.0.push(member);
+    }
+
+    pub fn remove(&mut self, key: MemberKey) -> Option<Member> {
+        self.index_of(key).map(|index| self.0.remove(index))
+    }
+
+    pub fn into_vec(self) -> Vec<Member> {
+        self.0
+    }
+}
+
+impl std::ops::Deref for Members {
+    type Target = [Member];
+
+    fn deref(&self) -> &[Member] {
+        &self.0
+    }
+}
+
+impl std::ops::DerefMut for Members {
+    fn deref_mut(&mut self) -> &mut [Member] {
+        &mut self.0
+    }
+}
+
+/// Parcels that were fetched and not yet delivered. They can be dropped at any time.
+pub(super) struct Stock {
+    parcels: SpanMap<Parcel>,
+    share: Share,
+}
+
+impl Stock {
+    pub fn add(&mut self, parcels: impl Iterator<Item = Parcel>) {
+        if self.share.used > STOCK_BYTES_MAX {
+            self.clear();
+        }
+        for parcel in parcels {
+            self.share.used += parcel.entry.weight();
+            let replaced = self.parcels.insert(parcel.span(), parcel);
+            self.share.used -= replaced.map_or(0, |parcel| parcel.entry.weight());
+        }
+    }
+
+    pub fn get(&self, offset: Offset) -> Option<&Parcel> {
+        self.parcels.containing(offset).map(|(_, parcel)| parcel)
+    }
+
+    pub fn take(&mut self, span: Span) -> Option<Parcel> {
+        self.parcels.remove(span).inspect(|parcel| self.share.used -= parcel.entry.weight())
+    }
+
+    pub fn clear(&mut self) {
+        self.parcels = SpanMap::default();
+        self.share.used = 0;
+        self.share.is_over_budget();
+    }
+
+    pub fn clear_if_over_budget(&mut self) {
+        if self.share.is_over_budget() {
+            self.clear();
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Fetching {
+    No,
+    /// In line for one of the bundle's fetch slots.
+    Queued,
+    Running(FetchId),
+    /// The last attempt failed; the next comes at the next tending.
+    Failed,
+}
+
+pub(super) struct Group {
+    pub topic: TopicId,
+    pub kind: SubscriptionType,
+    pub members: Members,
+    pub dispatcher: Box<dyn Dispatcher>,
+    pub stock: Stock,
+    pub fetching: Fetching,
+    pub failed_fetches: u32,
+    pub delivered_at: UnixMillis,
+    /// In the list of groups to be served.
+    pub is_due: bool,
+    /// A seek or an unsubscribe is staged, which will close every member.
+    pub is_disbanding: bool,
+}
+
+impl Group {
+    pub fn new(
+        topic: TopicId,
+        partition: Option<u32>,
+        kind: SubscriptionType,
+        budget: Arc<CacheBudget>,
+    ) -> Self {
+        Self {
+            topic,
+            kind,
+            members: Members::default(),
+            dispatcher: dispatch::for_kind(kind, partition),
+            stock: Stock { parcels: SpanMap::default(), share: Share::new(budget) },
+            fetching: Fetching::No,
+            failed_fetches: 0,
+            delivered_at: UnixMillis(0),
+            is_due: false,
+            is_disbanding: false,
+        }
+    }
+}

@@ -1,0 +1,115 @@
+//! Opening a bundle: the newest intact checkpoint, then every record behind it.
+
+use std::ops::ControlFlow;
+
+use bytes::Bytes;
+use swarmlog_model::BundleId;
+use swarmlog_model::encoding::Malformed;
+use swarmlog_model::store::{BlobKind, LedgerId, StoreError, StoredFrame};
+
+use super::checkpoint;
+use super::manifest::{Ledger, Manifest, Owner};
+use crate::job::Stores;
+use crate::log::{Deframer, LogPosition, Record};
+use crate::state::State;
+
+pub(crate) struct Recovered {
+    pub state: State,
+    pub owner: Owner,
+    /// New, and listed in the manifest.
+    pub ledger: LedgerId,
+    pub checkpoint_bytes: u64,
+}
+
+struct Base {
+    state: State,
+    /// `None` is the log's beginning.
+    position: Option<LogPosition>,
+    checkpoint_bytes: u64,
+}
+
+pub(crate) fn recover(bundle: BundleId, stores: &Stores) -> Result<Recovered, StoreError> {
+    let mut manifest = Manifest::load(bundle, stores)?;
+    manifest.forget_deleted(stores);
+    let Base { mut state, position, checkpoint_bytes } = load_base(bundle, &mut manifest, stores)?;
+    let first = position.map_or(Some(0), |position| {
+        manifest.ledgers.iter().position(|ledger| ledger.id == position.ledger)
+    });
+    let first = first.ok_or_else(|| {
+        StoreError::Damaged(format!("bundle {bundle} has a checkpoint in an unlisted ledger"))
+    })?;
+    for ledger in &mut manifest.ledgers[first..] {
+        let from = position.filter(|position| position.ledger == ledger.id);
+        let from = from.unwrap_or(LogPosition::start_of(ledger.id));
+        ledger.frames = Some(replay(&mut state, from, ledger.frames, stores)?);
+    }
+    let owner = manifest.take_over();
+    let ledger = stores.ledgers.create_ledger()?;
+    manifest.ledgers.push(Ledger { id: ledger, frames: None });
+    manifest.store(stores)?;
+    Ok(Recovered { state, owner, ledger, checkpoint_bytes })
+}
+
+/// Falls back one step if the newest checkpoint is damaged. The log behind both is kept.
+fn load_base(
+    bundle: BundleId,
+    manifest: &mut Manifest,
+    stores: &Stores,
+) -> Result<Base, StoreError> {
+    let load_newest = |manifest: &Manifest| {
+        let Some(&generation) = manifest.checkpoints.last() else {
+            return Ok(Base { state: State::new(bundle), position: None, checkpoint_bytes: 0 });
+        };
+        let blob = manifest.blob(generation, BlobKind::Checkpoint);
+        let bytes = stores.ledgers.read_blob(blob, None)?;
+        let (state, position) = checkpoint::decode(bundle, &bytes)
+            .map_err(|fault| fault.within(format_args!("blob {blob}")))?;
+        Ok(Base { state, position: Some(position), checkpoint_bytes: bytes.len() as u64 })
+    };
+    match load_newest(manifest) {
+        Err(error @ StoreError::Damaged(_)) => {
+            tracing::error!(%bundle, %error, "replaying from before the newest checkpoint");
+            manifest.release_checkpoint(manifest.checkpoints.len() - 1);
+            load_newest(manifest)
+        }
+        loaded => loaded,
+    }
+}
+
+/// Applies one ledger's records from `from` on, and returns how many frames the ledger has.
+fn replay(
+    state: &mut State,
+    from: LogPosition,
+    known_frames: Option<u64>,
+    stores: &Stores,
+) -> Result<u64, StoreError> {
+    let (bundle, ledger) = (state.bundle, from.ledger);
+    let fault_at = |sequence: u64, fault: Malformed| {
+        fault.within(format_args!("frame {sequence} of ledger {ledger} in bundle {bundle}"))
+    };
+    let missing = |sequence| fault_at(sequence, Malformed::invalid("it is missing"));
+    // Starting one frame early proves that the log still reaches the checkpoint.
+    let mut next = from.frames.saturating_sub(1);
+    let mut deframer = Deframer::new(ledger);
+    let mut visit = |frame: StoredFrame| {
+        if frame.sequence != next {
+            return Err(missing(next));
+        }
+        if frame.sequence >= from.frames {
+            let applied = deframer.feed(&frame, |bytes, place| {
+                state.apply(&Record::decode(bytes, |_| Bytes::new())?, Some(place))
+            });
+            applied.map_err(|fault| fault_at(frame.sequence, fault))?;
+        }
+        next += 1;
+        let is_last = known_frames == Some(next);
+        Ok(if is_last { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    };
+    if known_frames != Some(0) {
+        stores.ledgers.scan(ledger, from.last_frame, &mut visit)?;
+    }
+    if next < known_frames.unwrap_or(from.frames) {
+        return Err(missing(next));
+    }
+    Ok(next)
+}

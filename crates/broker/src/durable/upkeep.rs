@@ -1,0 +1,166 @@
+//! Decides when to write a checkpoint and when to start a new ledger, one job at a time.
+
+use std::time::Duration;
+
+use swarmlog_model::UnixMillis;
+use swarmlog_model::store::{LedgerId, StoreError};
+
+use super::{Checkpointed, Owner, WriteCheckpoint};
+use crate::BundleOptions;
+use crate::job::Work;
+use crate::log::LogPosition;
+use crate::state::State;
+use crate::turn::Turn;
+
+const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Index rows pile up in memory without checkpoints, so publishing stops at this much log.
+const BACKLOG_BYTES_MAX: u64 = 1 << 30;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Activity {
+    Idle,
+    /// After a failure, or on a full store.
+    Resting {
+        until: UnixMillis,
+    },
+    AddingLedger,
+    Checkpointing {
+        applied_bytes: u64,
+    },
+    Closed,
+}
+
+pub(crate) struct Upkeep {
+    owner: Owner,
+    options: BundleOptions,
+    activity: Activity,
+    is_closing: bool,
+    pub is_store_full: bool,
+    checkpoint_bytes: u64,
+    /// [`State::applied_bytes`] at the last checkpoint.
+    checkpointed_bytes: u64,
+    /// Counted from the ledger's first frame, so an idle bundle does nothing.
+    ledger_expires: Option<UnixMillis>,
+    /// Ledgers whose end the next checkpoint must record.
+    ledger_ends: Vec<LogPosition>,
+}
+
+impl Upkeep {
+    pub fn new(owner: Owner, checkpoint_bytes: u64, options: BundleOptions) -> Self {
+        Self {
+            owner,
+            options,
+            activity: Activity::Idle,
+            is_closing: false,
+            is_store_full: false,
+            checkpoint_bytes,
+            checkpointed_bytes: 0,
+            ledger_expires: None,
+            ledger_ends: Vec::new(),
+        }
+    }
+
+    pub fn settle(&mut self, turn: &mut Turn) {
+        if turn.log.ledger_bytes() > 0 && !turn.log.is_changing_ledger() {
+            self.ledger_expires.get_or_insert(turn.now + self.options.ledger_age_max);
+        }
+        match self.activity {
+            Activity::Resting { until } if until <= turn.now || self.is_closing => {}
+            Activity::Idle => {}
+            _ => return,
+        }
+        self.activity = Activity::Idle;
+        let backlog = self.backlog(turn.state);
+        if self.is_closing {
+            if turn.log.departed() < turn.log.entered() {
+                return;
+            }
+            self.activity = Activity::Closed;
+            if backlog > 0 && !self.is_store_full {
+                self.start_checkpoint(turn);
+            }
+        } else if self.is_store_full {
+            self.activity = Activity::Resting { until: turn.now + RETRY_AFTER };
+        } else if turn.log.is_changing_ledger() {
+            // The checkpoint that follows the change will do.
+        } else if !self.ledger_ends.is_empty() || backlog >= self.checkpoint_interval() {
+            self.start_checkpoint(turn);
+        } else if turn.log.ledger_bytes() >= self.options.ledger_bytes_max
+            || self.ledger_expires.is_some_and(|expires| expires <= turn.now)
+        {
+            self.activity = Activity::AddingLedger;
+            turn.run(Work::AddLedger(self.owner));
+        }
+    }
+
+    fn backlog(&self, state: &State) -> u64 {
+        state.applied_bytes - self.checkpointed_bytes
+    }
+
+    fn checkpoint_interval(&self) -> u64 {
+        self.options.checkpoint_after_bytes.max(4 * self.checkpoint_bytes)
+    }
+
+    pub fn is_far_behind(&self, state: &State) -> bool {
+        self.backlog(state) > self.checkpoint_interval() + BACKLOG_BYTES_MAX
+    }
+
+    fn start_checkpoint(&mut self, turn: &mut Turn) {
+        self.activity = Activity::Checkpointing { applied_bytes: turn.state.applied_bytes };
+        let (position, ends) = (turn.log.applied(), self.ledger_ends.clone());
+        turn.run(Work::Checkpoint(WriteCheckpoint::new(self.owner, turn.state, position, ends)));
+    }
+
+    pub fn checkpointed(&mut self, turn: &mut Turn, result: Result<Checkpointed, StoreError>) {
+        let Activity::Checkpointing { applied_bytes } = self.activity else {
+            unreachable!("only a checkpoint that was started can finish")
+        };
+        let Some(checkpointed) = self.conclude(turn, "write a checkpoint", result) else { return };
+        self.checkpoint_bytes = checkpointed.bytes;
+        self.checkpointed_bytes = applied_bytes;
+        self.ledger_ends.clear();
+        for (topic, roots) in checkpointed.new_roots {
+            turn.state.topics.get_mut(&topic).expect("topics stay").index.replace_roots(roots);
+        }
+    }
+
+    pub fn ledger_added(&mut self, turn: &mut Turn, result: Result<LedgerId, StoreError>) {
+        if let Some(ledger) = self.conclude(turn, "start a new ledger", result) {
+            self.ledger_expires = None;
+            turn.log.continue_in(ledger);
+        }
+    }
+
+    pub fn ledger_ended(&mut self, end: LogPosition) {
+        self.ledger_ends.push(end);
+    }
+
+    /// A failure loses nothing: the log goes on in its ledger, and replay would only be longer.
+    fn conclude<T>(&mut self, turn: &Turn, task: &str, result: Result<T, StoreError>) -> Option<T> {
+        if let Err(error) = &result {
+            tracing::error!(bundle = %self.owner.bundle, %error, "cannot {task}");
+        }
+        self.activity = match result {
+            Ok(_) => Activity::Idle,
+            Err(_) if self.is_closing => Activity::Closed,
+            Err(_) => Activity::Resting { until: turn.now + RETRY_AFTER },
+        };
+        result.ok()
+    }
+
+    pub fn deadline(&self) -> Option<UnixMillis> {
+        match self.activity {
+            Activity::Resting { until } => Some(until),
+            Activity::Idle if !self.is_closing => self.ledger_expires,
+            _ => None,
+        }
+    }
+
+    pub fn close(&mut self) {
+        self.is_closing = true;
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.activity == Activity::Closed
+    }
+}

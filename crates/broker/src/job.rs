@@ -1,0 +1,84 @@
+//! Work that waits for a store or opens entries, and so runs off the bundle's task.
+
+use std::fmt;
+use std::sync::Arc;
+
+use swarmlog_model::store::{LedgerId, LedgerStore, MetadataStore, StoreError};
+use swarmlog_model::{Cutter, Layout, Parcel};
+
+use crate::consume::{Fetch, Fetched, Locate, Located};
+use crate::durable::{Checkpointed, Owner, WriteCheckpoint};
+
+const CUT_BYTES_MAX: usize = 2 << 20;
+
+#[derive(Clone)]
+pub struct Stores {
+    pub ledgers: Arc<dyn LedgerStore>,
+    pub metadata: Arc<dyn MetadataStore>,
+    pub cutter: Arc<dyn Cutter>,
+}
+
+impl Stores {
+    /// Cuts the first of `entries` by key, and more until the parcels outweigh a limit.
+    pub(crate) fn cut(&self, entries: Vec<Parcel>) -> Vec<Parcel> {
+        let (mut parcels, mut weight) = (Vec::with_capacity(entries.len()), 0);
+        for entry in entries {
+            let first_new = parcels.len();
+            match entry.entry.layout {
+                Layout::Batch => parcels.extend(self.cutter.cut_by_key(entry)),
+                Layout::Single | Layout::Chunk => parcels.push(entry),
+            }
+            weight += parcels[first_new..].iter().map(|part| part.entry.weight()).sum::<usize>();
+            if weight >= CUT_BYTES_MAX {
+                break;
+            }
+        }
+        parcels
+    }
+}
+
+pub(crate) enum Work {
+    Fetch(Fetch),
+    Locate(Locate),
+    Checkpoint(WriteCheckpoint),
+    AddLedger(Owner),
+}
+
+pub(crate) enum Finished {
+    Fetch(Fetched),
+    Locate(Located),
+    Checkpoint(Result<Checkpointed, StoreError>),
+    AddLedger(Result<LedgerId, StoreError>),
+}
+
+pub struct Job(Box<Work>);
+
+/// What a job found or did; only its bundle can read it.
+pub struct Outcome(pub(crate) Box<Finished>);
+
+impl Job {
+    pub(crate) fn new(work: Work) -> Self {
+        Self(Box::new(work))
+    }
+
+    /// Blocks until the stores have answered.
+    pub fn run(self, stores: &Stores) -> Outcome {
+        Outcome(Box::new(match *self.0 {
+            Work::Fetch(fetch) => Finished::Fetch(fetch.run(stores)),
+            Work::Locate(locate) => Finished::Locate(locate.run(stores)),
+            Work::Checkpoint(checkpoint) => Finished::Checkpoint(checkpoint.run(stores)),
+            Work::AddLedger(owner) => Finished::AddLedger(owner.add_ledger(stores)),
+        }))
+    }
+}
+
+impl fmt::Debug for Job {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match *self.0 {
+            Work::Fetch(_) => "fetch",
+            Work::Locate(_) => "locate",
+            Work::Checkpoint(_) => "checkpoint",
+            Work::AddLedger(_) => "add ledger",
+        })
+    }
+}

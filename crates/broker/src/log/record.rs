@@ -1,0 +1,211 @@
+//! Everything that can be in a bundle's log, and its format.
+
+use bytes::{BufMut, Bytes};
+use swarmlog_model::encoding::{Malformed, Reader, Writer};
+use swarmlog_model::{
+    Entry, Format, Layout, Offset, Parcel, Span, SubscriptionName, TopicId, TopicName, UnixMillis,
+};
+
+use crate::state::SubscriptionId;
+
+const PREFIX_BYTES: usize = 8;
+
+const ENTRY: u8 = 1;
+const TOPIC_CREATED: u8 = 2;
+const SUBSCRIPTION_CREATED: u8 = 3;
+const SUBSCRIPTION_DELETED: u8 = 4;
+const ACKNOWLEDGED: u8 = 5;
+const RETURNED: u8 = 6;
+const CURSOR_RESET: u8 = 7;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Record {
+    Entry {
+        topic: TopicId,
+        parcel: Parcel,
+        broker_time: UnixMillis,
+    },
+    /// Has no effect if the name is taken, so racing clients need no coordination.
+    TopicCreated {
+        topic: TopicId,
+        name: TopicName,
+    },
+    /// Has no effect if the name is taken.
+    SubscriptionCreated {
+        id: SubscriptionId,
+        topic: TopicId,
+        name: SubscriptionName,
+        floor: Offset,
+    },
+    SubscriptionDeleted {
+        id: SubscriptionId,
+    },
+    /// The spans are in order, and do not overlap.
+    Acknowledged {
+        id: SubscriptionId,
+        spans: Vec<Span>,
+    },
+    /// Parcels that came back unacknowledged. The spans are in order, and do not overlap.
+    Returned {
+        id: SubscriptionId,
+        spans: Vec<Span>,
+    },
+    CursorReset {
+        id: SubscriptionId,
+        floor: Offset,
+    },
+}
+
+impl Record {
+    /// Writes all but an entry's body to the empty `head`, and returns the bytes that follow it.
+    pub fn encode(&self, head: &mut Vec<u8>) -> Option<&Bytes> {
+        head.put_bytes(0, PREFIX_BYTES);
+        self.encode_fields(head);
+        let entry = match self {
+            Self::Entry { parcel, .. } => Some(&parcel.entry),
+            _ => None,
+        };
+        let (body_length, body_checksum) = entry.map_or((0, 0), |e| (e.body.len(), e.checksum));
+        // The body comes first in the checksum, so that the door's pass over it is the only one.
+        let checksum = crc32c::crc32c_append(body_checksum, &head[PREFIX_BYTES..]);
+        let length = head.len() - PREFIX_BYTES + body_length;
+        let mut prefix = &mut head[..PREFIX_BYTES];
+        prefix.put_u32_le(length as u32);
+        prefix.put_u32_le(checksum);
+        entry.map(|entry| &entry.body)
+    }
+
+    fn encode_fields(&self, out: &mut Vec<u8>) {
+        let mut start = |kind, subject: u64| {
+            out.put_u8(kind);
+            out.put_number(subject);
+        };
+        match self {
+            Self::Entry { topic, parcel: Parcel { offset, entry }, broker_time } => {
+                start(ENTRY, topic.0);
+                out.put_number(offset.0);
+                out.put_number(entry.count);
+                out.put_u8(entry.format as u8);
+                out.put_u8(entry.layout as u8);
+                out.put_u32_le(entry.key_hash);
+                out.put_number(entry.publish_time.0);
+                out.put_number(broker_time.0);
+            }
+            Self::TopicCreated { topic, name } => {
+                start(TOPIC_CREATED, topic.0);
+                out.put_counted(name.as_str().as_bytes());
+            }
+            Self::SubscriptionCreated { id, topic, name, floor } => {
+                start(SUBSCRIPTION_CREATED, id.0);
+                out.put_number(topic.0);
+                out.put_counted(name.as_str().as_bytes());
+                out.put_number(floor.0);
+            }
+            Self::SubscriptionDeleted { id } => start(SUBSCRIPTION_DELETED, id.0),
+            Self::Acknowledged { id, spans } => {
+                start(ACKNOWLEDGED, id.0);
+                encode_spans(spans, out);
+            }
+            Self::Returned { id, spans } => {
+                start(RETURNED, id.0);
+                encode_spans(spans, out);
+            }
+            Self::CursorReset { id, floor } => {
+                start(CURSOR_RESET, id.0);
+                out.put_number(floor.0);
+            }
+        }
+    }
+
+    /// Takes the bytes of the next record.
+    pub fn split_off<'a>(reader: &mut Reader<'a>) -> Result<&'a [u8], Malformed> {
+        let length = Reader::new(reader.rest()).u32_le()?;
+        reader.take(PREFIX_BYTES + length as usize)
+    }
+
+    /// Reads and verifies one record. `keep` turns an entry's body into the bytes to hold on to.
+    pub fn decode(bytes: &[u8], keep: impl Fn(&[u8]) -> Bytes) -> Result<Self, Malformed> {
+        let mut reader = Reader::new(bytes);
+        let (length, checksum) = (reader.u32_le()?, reader.u32_le()?);
+        let content = reader.take(length as usize)?;
+        let mut fields = Reader::new(content);
+        let mut record = Self::decode_fields(&mut fields)?;
+        let body = fields.rest();
+        let body_checksum = crc32c::crc32c(body);
+        if crc32c::crc32c_append(body_checksum, &content[..content.len() - body.len()]) != checksum
+        {
+            return Err(Malformed::Checksum);
+        }
+        if let Self::Entry { parcel, .. } = &mut record {
+            parcel.entry.checksum = body_checksum;
+            parcel.entry.body = keep(body);
+        }
+        Ok(record)
+    }
+
+    fn decode_fields(fields: &mut Reader) -> Result<Self, Malformed> {
+        let (kind, subject) = (fields.byte()?, fields.number()?);
+        let id = SubscriptionId(subject);
+        Ok(match kind {
+            ENTRY => Self::Entry {
+                topic: TopicId(subject),
+                parcel: Parcel { offset: Offset(fields.number()?), entry: decode_entry(fields)? },
+                broker_time: UnixMillis(fields.number()?),
+            },
+            TOPIC_CREATED => Self::TopicCreated {
+                topic: TopicId(subject),
+                name: TopicName::parse(fields.text()?)?,
+            },
+            SUBSCRIPTION_CREATED => Self::SubscriptionCreated {
+                id,
+                topic: TopicId(fields.number()?),
+                name: SubscriptionName::parse(fields.text()?)?,
+                floor: Offset(fields.number()?),
+            },
+            SUBSCRIPTION_DELETED => Self::SubscriptionDeleted { id },
+            ACKNOWLEDGED => Self::Acknowledged { id, spans: decode_spans(fields)? },
+            RETURNED => Self::Returned { id, spans: decode_spans(fields)? },
+            CURSOR_RESET => Self::CursorReset { id, floor: Offset(fields.number()?) },
+            _ => return Err(Malformed::Unknown { what: "record kind", value: kind.into() }),
+        })
+    }
+}
+
+fn decode_entry(fields: &mut Reader) -> Result<Entry, Malformed> {
+    Ok(Entry {
+        count: fields.number()?,
+        format: match fields.byte()? {
+            1 => Format::Pulsar,
+            other => return Err(Malformed::Unknown { what: "entry format", value: other.into() }),
+        },
+        layout: match fields.byte()? {
+            0 => Layout::Single,
+            1 => Layout::Batch,
+            2 => Layout::Chunk,
+            other => return Err(Malformed::Unknown { what: "entry layout", value: other.into() }),
+        },
+        key_hash: fields.u32_le()?,
+        publish_time: UnixMillis(fields.number()?),
+        checksum: 0,
+        body: Bytes::new(),
+    })
+}
+
+fn encode_spans(spans: &[Span], out: &mut Vec<u8>) {
+    out.put_count(spans.len());
+    let mut previous_end = 0;
+    for span in spans {
+        out.put_number(span.start.0 - previous_end);
+        out.put_number(span.end.0 - span.start.0);
+        previous_end = span.end.0;
+    }
+}
+
+fn decode_spans(fields: &mut Reader) -> Result<Vec<Span>, Malformed> {
+    let mut end = 0u64;
+    fields.list(|fields| {
+        let start = end.saturating_add(fields.number()?);
+        end = start.saturating_add(fields.number()?);
+        Ok(Span { start: Offset(start), end: Offset(end) })
+    })
+}

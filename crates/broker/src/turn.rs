@@ -1,0 +1,95 @@
+//! What the bundle's machines share while one input is handled.
+
+use swarmlog_model::limits::{BUNDLE_SUBSCRIPTIONS_MAX, BUNDLE_TOPICS_MAX};
+use swarmlog_model::store::Frame;
+use swarmlog_model::{
+    Event, Offset, OpenProducer, Refusal, RefusalKind, RequestId, SessionId, SubscriptionName,
+    TopicId, TopicName, UnixMillis,
+};
+
+use crate::consume::ConsumerStep;
+use crate::job::{Job, Work};
+use crate::log::{Log, Record};
+use crate::state::{State, SubscriptionId};
+
+/// What the driver must do, in this order.
+#[derive(Debug)]
+pub enum Effect {
+    /// Answer with [`Input::Appended`](crate::Input), in order. After a failure, drop the bundle.
+    Append(Frame),
+    Send(SessionId, Event),
+    /// Run it off the bundle's task, and answer with [`Input::Finished`](crate::Input).
+    Run(Job),
+}
+
+/// Work that waits until every record before it is committed.
+pub(crate) enum Step {
+    Send(SessionId, Event),
+    FindTopic(SessionId, RequestId, TopicName),
+    AttachProducer(SessionId, Box<OpenProducer>),
+    Consumer(ConsumerStep),
+}
+
+pub(crate) struct Turn<'a> {
+    pub now: UnixMillis,
+    pub state: &'a mut State,
+    pub log: &'a mut Log,
+    pub effects: &'a mut Vec<Effect>,
+}
+
+impl Turn<'_> {
+    pub fn send(&mut self, session: SessionId, event: Event) {
+        self.effects.push(Effect::Send(session, event));
+    }
+
+    pub fn send_in_order(&mut self, session: SessionId, event: Event) {
+        self.log.then(Step::Send(session, event));
+    }
+
+    pub fn run(&mut self, work: Work) {
+        self.effects.push(Effect::Run(Job::new(work)));
+    }
+
+    /// Stages the topic's creation unless it exists.
+    pub fn ensure_topic(&mut self, name: &TopicName) -> Result<(), Refusal> {
+        if self.state.topic_named(name).is_some() {
+            return Ok(());
+        }
+        let serial = self.state.last_topic_serial.checked_add(1);
+        let Some(serial) = serial.filter(|_| self.state.topics.len() < BUNDLE_TOPICS_MAX) else {
+            return Err(bundle_is_full(BUNDLE_TOPICS_MAX, "topics"));
+        };
+        self.state.last_topic_serial = serial;
+        let topic = TopicId::new(self.state.bundle, serial);
+        self.log.stage(Record::TopicCreated { topic, name: name.clone() }, self.now);
+        Ok(())
+    }
+
+    pub fn existing_topic(&self, name: &TopicName) -> Result<TopicId, Refusal> {
+        let missing = || RefusalKind::TopicNotFound.because(format!("topic {name} does not exist"));
+        self.state.topic_named(name).ok_or_else(missing)
+    }
+
+    pub fn next_subscription_id(&mut self) -> Result<SubscriptionId, Refusal> {
+        if self.state.subscriptions.len() >= BUNDLE_SUBSCRIPTIONS_MAX {
+            return Err(bundle_is_full(BUNDLE_SUBSCRIPTIONS_MAX, "subscriptions"));
+        }
+        self.state.last_subscription.0 += 1;
+        Ok(self.state.last_subscription)
+    }
+
+    pub fn stage_subscription(
+        &mut self,
+        topic: TopicId,
+        name: SubscriptionName,
+        floor: Offset,
+    ) -> Result<(), Refusal> {
+        let id = self.next_subscription_id()?;
+        self.log.stage(Record::SubscriptionCreated { id, topic, name, floor }, self.now);
+        Ok(())
+    }
+}
+
+fn bundle_is_full(limit: usize, things: &str) -> Refusal {
+    RefusalKind::NotAllowed.because(format!("the bundle has reached its limit of {limit} {things}"))
+}

@@ -1,0 +1,251 @@
+//! A small client for any Pulsar broker, made for the command line and the load generator.
+//!
+//! It has no tasks and no threads. Sending only queues a frame, and [`Client::next`] does all the
+//! reading and writing. It does not reconnect: a lost connection is an error.
+
+mod link;
+mod requests;
+
+use std::collections::VecDeque;
+use std::task::Poll;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use swarmlog_model::{Refusal, UnixMillis};
+use tokio::time::timeout;
+
+use self::link::{Link, Target};
+pub use self::requests::Subscription;
+use crate::message::{Packed, Unreadable};
+use crate::proto::{self, AckType, Body, MessageIdData, MessageMetadata};
+use crate::wire::{ChecksumMismatch, Fault, Frame, verified_body};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const REQUESTS_IN_FLIGHT_MAX: usize = 500;
+
+#[derive(Debug, thiserror::Error)]
+pub enum ClientError {
+    #[error("{0:?} is not a broker address of the form pulsar://HOST:PORT")]
+    BadUrl(String),
+    #[error("cannot reach a broker at {url}: {cause}")]
+    Unreachable { url: String, cause: std::io::Error },
+    #[error("the broker closed the connection")]
+    Disconnected,
+    #[error("the broker did not answer in time")]
+    TimedOut,
+    #[error("the broker refused: {0}")]
+    Refused(String),
+    #[error("the broker closed a producer or consumer")]
+    Closed,
+    #[error(transparent)]
+    Name(#[from] Refusal),
+    #[error(transparent)]
+    Protocol(#[from] Fault),
+    #[error(transparent)]
+    Checksum(#[from] ChecksumMismatch),
+    #[error("a message cannot be read: {0}")]
+    Unreadable(#[from] Unreadable),
+    #[error("the connection failed: {0}")]
+    Io(#[from] std::io::Error),
+}
+
+impl ClientError {
+    fn unexpected(command: Option<Body>) -> Self {
+        match command {
+            Some(Body::Error(proto::Error { message, .. }))
+            | Some(Body::SendError(proto::SendError { message, .. }))
+            | Some(Body::LookupResponse(proto::LookupResponse {
+                message: Some(message), ..
+            }))
+            | Some(Body::PartitionedMetadataResponse(proto::PartitionedMetadataResponse {
+                message: Some(message),
+                ..
+            })) => Self::Refused(message),
+            Some(Body::CloseProducer(_) | Body::CloseConsumer(_)) => Self::Closed,
+            other => Fault::Unexpected(format!("the broker sent {other:?}")).into(),
+        }
+    }
+}
+
+/// A producer or a consumer. Handles are numbered from 0 in the order in which they were opened.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Handle(pub usize);
+
+#[derive(Default)]
+struct HandleState {
+    link: usize,
+    producer_name: Bytes,
+}
+
+pub enum Notice {
+    /// The producer's oldest entry in flight is stored.
+    Receipt {
+        producer: Handle,
+    },
+    Entry(Box<Received>),
+}
+
+pub struct Received {
+    pub consumer: Handle,
+    pub id: MessageIdData,
+    /// As in an acknowledgement: if not empty, only messages with a set bit are still due.
+    pub pending: Vec<i64>,
+    pub entry: Packed,
+}
+
+pub struct Client {
+    token: Option<String>,
+    /// The first leads to the address that the user gave.
+    links: Vec<Link>,
+    next_link: usize,
+    handles: Vec<HandleState>,
+    next_request: u64,
+    /// What arrived while a request waited. Permits and the callers' windows bound it.
+    put_aside: VecDeque<Frame>,
+}
+
+impl Client {
+    pub async fn connect(url: &str, token: Option<&str>) -> Result<Self, ClientError> {
+        let mut client = Self {
+            token: token.map(Into::into),
+            links: Vec::new(),
+            next_link: 0,
+            handles: Vec::new(),
+            next_request: 0,
+            put_aside: VecDeque::new(),
+        };
+        client.link_to(Target { url: url.into(), behind: None }).await?;
+        Ok(client)
+    }
+
+    pub fn message_bytes_max(&self) -> usize {
+        self.links[0].message_bytes_max
+    }
+
+    /// Queues an entry, stamped with the producer's name, `sequence_id` and the time.
+    pub fn publish(&mut self, producer: Handle, sequence_id: u64, entry: &Packed) {
+        let state = &self.handles[producer.0];
+        let highest_sequence_id = sequence_id + u64::from(entry.count()) - 1;
+        let highest_sequence_id = (entry.count() > 1).then_some(highest_sequence_id);
+        let metadata = MessageMetadata {
+            producer_name: state.producer_name.clone(),
+            sequence_id,
+            highest_sequence_id,
+            publish_time: UnixMillis::from(SystemTime::now()).0,
+            ..entry.metadata.clone()
+        };
+        let head = Bytes::from(Packed::head(&metadata, 0));
+        let checksum = crc32c::crc32c_append(crc32c::crc32c(&head), &entry.payload);
+        let command = Body::Send(proto::Send {
+            producer_id: producer.0 as u64,
+            sequence_id,
+            num_messages: metadata.num_messages_in_batch,
+            highest_sequence_id,
+        });
+        self.links[state.link].outbox.push_entry(command, checksum, &[&head, &entry.payload]);
+    }
+
+    pub fn flow(&mut self, consumer: Handle, message_permits: u32) {
+        let consumer_id = consumer.0 as u64;
+        self.push(consumer, Body::Flow(proto::Flow { consumer_id, message_permits }));
+    }
+
+    pub fn acknowledge(&mut self, consumer: Handle, message_id: Vec<MessageIdData>) {
+        let (consumer_id, ack_type) = (consumer.0 as u64, AckType::Individual as i32);
+        let ack = proto::Ack { consumer_id, ack_type, message_id, ..Default::default() };
+        self.push(consumer, Body::Ack(ack));
+    }
+
+    fn push(&mut self, handle: Handle, command: Body) {
+        self.links[self.handles[handle.0].link].outbox.push(command);
+    }
+
+    /// Writes what is queued, and waits for a receipt or an entry. It is safe to cancel.
+    pub async fn next(&mut self) -> Result<Notice, ClientError> {
+        loop {
+            let frame = match self.put_aside.pop_front() {
+                Some(frame) => frame,
+                None => self.next_frame().await?,
+            };
+            return Ok(match frame.command {
+                Some(Body::SendReceipt(receipt)) => {
+                    Notice::Receipt { producer: self.known_handle(receipt.producer_id)? }
+                }
+                Some(Body::Message(message)) => Notice::Entry(Box::new(Received {
+                    consumer: self.known_handle(message.consumer_id)?,
+                    id: message.message_id,
+                    pending: message.ack_set,
+                    entry: Packed::from_body(verified_body(frame.rest)?.0)?,
+                })),
+                None | Some(Body::Pong(_) | Body::ActiveConsumerChange(_)) => continue,
+                other => return Err(ClientError::unexpected(other)),
+            });
+        }
+    }
+
+    fn known_handle(&self, id: u64) -> Result<Handle, Fault> {
+        let handle = usize::try_from(id).ok().filter(|id| *id < self.handles.len()).map(Handle);
+        handle.ok_or_else(|| Fault::Unexpected(format!("the broker named an unknown id {id}")))
+    }
+
+    async fn next_frame(&mut self) -> Result<Frame, ClientError> {
+        std::future::poll_fn(|context| {
+            for _ in 0..self.links.len() {
+                self.next_link = (self.next_link + 1) % self.links.len();
+                if let Poll::Ready(frame) = self.links[self.next_link].poll_frame(context) {
+                    return Poll::Ready(frame);
+                }
+            }
+            Poll::Pending
+        })
+        .await
+    }
+
+    async fn link_to(&mut self, target: Target) -> Result<usize, ClientError> {
+        if let Some(index) = self.links.iter().position(|link| link.target == target) {
+            return Ok(index);
+        }
+        let link = timeout(CONNECT_TIMEOUT, Link::open(target, self.token.as_deref())).await;
+        self.links.push(link.map_err(|_| ClientError::TimedOut)??);
+        Ok(self.links.len() - 1)
+    }
+
+    /// Sends `count` requests and returns their responses in order. `request` gets the index and
+    /// the request id, and returns the link and the command.
+    async fn ask(
+        &mut self,
+        count: usize,
+        request: impl Fn(usize, u64) -> (usize, Body),
+    ) -> Result<Vec<Body>, ClientError> {
+        let first_id = self.next_request;
+        self.next_request += count as u64;
+        let mut responses = vec![None; count];
+        let (mut sent, mut answered) = (0, 0);
+        while answered < count {
+            while sent < count.min(answered + REQUESTS_IN_FLIGHT_MAX) {
+                let (link, command) = request(sent, first_id + sent as u64);
+                self.links[link].outbox.push(command);
+                sent += 1;
+            }
+            let frame = timeout(REQUEST_TIMEOUT, self.next_frame()).await;
+            let frame = frame.map_err(|_| ClientError::TimedOut)??;
+            let id = match &frame.command {
+                Some(Body::Error(_)) => return Err(ClientError::unexpected(frame.command)),
+                Some(Body::Success(response)) => response.request_id,
+                Some(Body::ProducerSuccess(response)) => response.request_id,
+                Some(Body::LookupResponse(response)) => response.request_id,
+                Some(Body::PartitionedMetadataResponse(response)) => response.request_id,
+                _ => {
+                    self.put_aside.push_back(frame);
+                    continue;
+                }
+            };
+            if let Some(slot @ None) = responses.get_mut(id.wrapping_sub(first_id) as usize) {
+                *slot = frame.command;
+                answered += 1;
+            }
+        }
+        Ok(responses.into_iter().flatten().collect())
+    }
+}

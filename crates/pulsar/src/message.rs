@@ -1,0 +1,173 @@
+//! The inside of an entry: packing messages into a body, and opening one.
+
+use std::io;
+
+use bytes::{Buf, BufMut, Bytes};
+use prost::Message as _;
+
+use crate::compression::{compress, decompress};
+use crate::proto::{Compression, MessageMetadata, SingleMessageMetadata};
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Message {
+    pub metadata: SingleMessageMetadata,
+    pub value: Bytes,
+}
+
+/// Why a body cannot be opened.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0}")]
+pub struct Unreadable(String);
+
+fn unreadable(cause: impl ToString) -> Unreadable {
+    Unreadable(cause.to_string())
+}
+
+/// Pulsar's hash of a key: 32-bit Murmur3 with seed 0.
+pub fn hash_key(mut key: &[u8]) -> u32 {
+    murmur3::murmur3_32(&mut key, 0).expect("reading a slice cannot fail")
+}
+
+/// Takes a protobuf message that is preceded by its size off the front of `bytes`.
+pub(crate) fn take_sized<M: prost::Message + Default>(bytes: &mut Bytes) -> Result<M, Unreadable> {
+    let size = bytes.try_get_u32().map_err(|_| unreadable("it has no metadata"))? as usize;
+    if size > bytes.len() {
+        return Err(unreadable("its metadata is longer than it"));
+    }
+    M::decode(bytes.split_to(size)).map_err(unreadable)
+}
+
+fn put_sized(out: &mut Vec<u8>, message: &impl prost::Message) {
+    out.put_u32(message.encoded_len() as u32);
+    message.encode_raw(out);
+}
+
+/// An entry whose payload is ready to be sent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Packed {
+    pub metadata: MessageMetadata,
+    pub payload: Bytes,
+}
+
+impl Packed {
+    /// One message without a batch around it. `shared` gives what a message does not say itself.
+    pub fn single(
+        message: Message,
+        shared: &MessageMetadata,
+        codec: Compression,
+    ) -> io::Result<Self> {
+        let own = message.metadata;
+        let metadata = MessageMetadata {
+            sequence_id: own.sequence_id.unwrap_or(shared.sequence_id),
+            properties: own.properties,
+            partition_key: own.partition_key,
+            partition_key_b64_encoded: own.partition_key_b64_encoded,
+            null_partition_key: own.null_partition_key,
+            ordering_key: own.ordering_key,
+            event_time: own.event_time,
+            null_value: own.null_value,
+            producer_name: shared.producer_name.clone(),
+            publish_time: shared.publish_time,
+            replicated_from: shared.replicated_from.clone(),
+            schema_version: shared.schema_version.clone(),
+            ..MessageMetadata::default()
+        };
+        Self::compressed(metadata, message.value, codec)
+    }
+
+    pub fn batch(messages: Vec<Message>, codec: Compression) -> io::Result<Self> {
+        let num_messages_in_batch = Some(messages.len() as i32);
+        let mut plain = Vec::new();
+        for Message { mut metadata, value } in messages {
+            metadata.payload_size = value.len() as i32;
+            put_sized(&mut plain, &metadata);
+            plain.put_slice(&value);
+        }
+        let metadata = MessageMetadata { num_messages_in_batch, ..MessageMetadata::default() };
+        Self::compressed(metadata, plain.into(), codec)
+    }
+
+    fn compressed(
+        mut metadata: MessageMetadata,
+        plain: Bytes,
+        codec: Compression,
+    ) -> io::Result<Self> {
+        metadata.compression = (codec != Compression::None).then_some(codec as i32);
+        metadata.uncompressed_size = Some(plain.len() as u32);
+        Ok(Self { metadata, payload: compress(codec, plain)? })
+    }
+
+    pub fn from_body(mut body: Bytes) -> Result<Self, Unreadable> {
+        Ok(Self { metadata: take_sized(&mut body)?, payload: body })
+    }
+
+    /// The part of the body that precedes the payload, with room for `extra` more bytes.
+    pub fn head(metadata: &MessageMetadata, extra: usize) -> Vec<u8> {
+        let mut head = Vec::with_capacity(4 + metadata.encoded_len() + extra);
+        put_sized(&mut head, metadata);
+        head
+    }
+
+    pub fn to_body(&self) -> Bytes {
+        let mut body = Self::head(&self.metadata, self.payload.len());
+        body.put_slice(&self.payload);
+        body.into()
+    }
+
+    pub fn count(&self) -> u32 {
+        self.metadata.num_messages_in_batch.map_or(1, |count| count.max(0).unsigned_abs())
+    }
+
+    pub fn codec(&self) -> Result<Compression, Unreadable> {
+        Compression::try_from(self.metadata.compression.unwrap_or(0)).map_err(unreadable)
+    }
+
+    /// Decompresses the payload, and returns its messages one by one.
+    pub fn open(&self) -> Result<impl Iterator<Item = Result<Message, Unreadable>>, Unreadable> {
+        let outer = &self.metadata;
+        if !outer.encryption_keys.is_empty() {
+            return Err(unreadable("it is encrypted"));
+        }
+        if outer.num_chunks_from_msg.is_some_and(|chunks| chunks > 1) {
+            return Err(unreadable("it is a chunk of a larger message"));
+        }
+        let size = outer.uncompressed_size.unwrap_or(0) as usize;
+        let mut plain =
+            decompress(self.codec()?, self.payload.clone(), size).map_err(unreadable)?;
+        Ok((0..self.count()).map(move |_| {
+            if outer.num_messages_in_batch.is_none() {
+                return Ok(Message { metadata: own_metadata(outer), value: plain.clone() });
+            }
+            let metadata: SingleMessageMetadata = take_sized(&mut plain)?;
+            match usize::try_from(metadata.payload_size) {
+                Ok(size) if size <= plain.len() => {
+                    Ok(Message { metadata, value: plain.split_to(size) })
+                }
+                _ => Err(unreadable("a message in it is longer than it")),
+            }
+        }))
+    }
+}
+
+fn own_metadata(outer: &MessageMetadata) -> SingleMessageMetadata {
+    SingleMessageMetadata {
+        properties: outer.properties.clone(),
+        partition_key: outer.partition_key.clone(),
+        partition_key_b64_encoded: outer.partition_key_b64_encoded,
+        null_partition_key: outer.null_partition_key,
+        ordering_key: outer.ordering_key.clone(),
+        event_time: outer.event_time,
+        null_value: outer.null_value,
+        sequence_id: Some(outer.sequence_id),
+        payload_size: 0,
+    }
+}
+
+/// Messages without a key stay in their producer's order.
+pub(crate) fn dispatch_hash(
+    ordering_key: Option<&[u8]>,
+    key: Option<&[u8]>,
+    producer: &[u8],
+) -> u32 {
+    hash_key(ordering_key.or(key).unwrap_or(producer))
+}

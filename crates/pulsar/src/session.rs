@@ -1,0 +1,215 @@
+//! The broker's side of one connection: frames become commands, and events become frames.
+
+mod consumers;
+mod ids;
+mod producers;
+mod replies;
+
+use std::sync::Arc;
+
+use swarmlog_model::limits::SESSION_HANDLES_MAX;
+use swarmlog_model::{
+    BundleId, Command, Event, Refusal, RefusalKind, RequestId, TopicName, UnixMillis,
+};
+
+use self::consumers::Consumers;
+use self::producers::Producers;
+use crate::proto::{self, Body, PROTOCOL_VERSION, ServerError};
+use crate::wire::{FRAME_PADDING_BYTES, Fault, Frame, Inbox, Outbox};
+
+/// Before it has connected, a client can claim only this much memory.
+const CONNECT_BYTES_MAX: usize = 64 << 10;
+const PING: i32 = 18;
+const PONG: i32 = 19;
+
+/// What a session needs of the broker around it.
+pub trait Hub {
+    /// Checks that the topic's namespace is served.
+    fn look_up(&mut self, topic: &TopicName) -> Result<(), Refusal>;
+
+    /// Answered by [`Event::PartitionsCounted`].
+    fn count_partitions(&mut self, request: RequestId, topic: TopicName, may_create: bool);
+
+    /// Sends the command that opens a producer or consumer to the topic's bundle. `command` is
+    /// told whether the broker lets clients create the topic.
+    fn open(
+        &mut self,
+        topic: &TopicName,
+        command: impl FnOnce(bool) -> Command,
+    ) -> Result<BundleId, Refusal>;
+
+    fn send(&mut self, bundle: BundleId, command: Command);
+}
+
+pub struct SessionOptions {
+    pub message_bytes_max: usize,
+    /// What lookups answer.
+    pub broker_url: String,
+    /// Tells clients to go on dialling the address that they were given, which works behind any
+    /// port mapping.
+    pub keeps_service_url: bool,
+    /// Starts the names of producers that bring none. Unique across sessions and restarts.
+    pub name_prefix: String,
+    /// Who is at the other end, for the log.
+    pub peer: Arc<str>,
+}
+
+pub struct Session {
+    pub inbox: Inbox,
+    pub outbox: Outbox,
+    options: SessionOptions,
+    is_connected: bool,
+    producers: Producers,
+    consumers: Consumers,
+}
+
+impl Session {
+    pub fn new(options: SessionOptions) -> Self {
+        Self {
+            inbox: Inbox::new(CONNECT_BYTES_MAX),
+            outbox: Outbox::default(),
+            producers: Producers::new(&options),
+            consumers: Consumers::default(),
+            options,
+            is_connected: false,
+        }
+    }
+
+    pub fn handle_frame(
+        &mut self,
+        now: UnixMillis,
+        frame: Frame,
+        hub: &mut impl Hub,
+    ) -> Result<(), Fault> {
+        let unexpected = |what| Err(Fault::Unexpected(format!("command {} {what}", frame.kind)));
+        let command = match frame.command {
+            Some(Body::Connect(connect)) if !self.is_connected => {
+                self.connect(&connect);
+                return Ok(());
+            }
+            _ if !self.is_connected => return unexpected("came before CONNECT"),
+            Some(command) => command,
+            // These two need no body.
+            None if frame.kind == PING => Body::Ping(proto::Empty {}),
+            None if frame.kind == PONG => return Ok(()),
+            None => return unexpected("is not supported"),
+        };
+        let has_room = self.producers.len() + self.consumers.len() < SESSION_HANDLES_MAX;
+        let reply = match command {
+            Body::Send(send) => return self.producers.publish(now, &send, frame.rest, hub),
+            Body::Flow(flow) => return Ok(self.consumers.flow(&flow, hub)),
+            Body::Ack(ack) => self.consumers.acknowledge(ack, hub)?,
+            Body::Redeliver(redeliver) => self.consumers.redeliver(&redeliver, hub)?,
+            Body::Ping(_) => Some(Body::Pong(proto::Empty {})),
+            Body::Pong(_) => None,
+            Body::Lookup(lookup) => Some(self.look_up(&lookup, hub)),
+            Body::PartitionedMetadata(ask) => count_partitions(&ask, hub),
+            Body::Producer(open) if !has_room => Some(too_many_handles(open.request_id)),
+            Body::Subscribe(open) if !has_room => Some(too_many_handles(open.request_id)),
+            Body::Producer(open) => self.producers.open(&open, hub),
+            Body::CloseProducer(close) => self.producers.close(&close, hub),
+            Body::Subscribe(subscribe) => self.consumers.open(now, &subscribe, hub),
+            Body::CloseConsumer(close) => self.consumers.close(&close, hub),
+            Body::Unsubscribe(unsubscribe) => self.consumers.unsubscribe(&unsubscribe, hub),
+            Body::Seek(seek) => self.consumers.seek(&seek, hub),
+            Body::GetLastMessageId(ask) => self.consumers.get_last_message_id(&ask, hub),
+            other => match replies::unsupported(&other) {
+                None => return unexpected("is not one that a client may send now"),
+                reply => reply,
+            },
+        };
+        reply.into_iter().for_each(|reply| self.outbox.push(reply));
+        Ok(())
+    }
+
+    pub fn handle_event(&mut self, event: Event) {
+        let reply = match event {
+            Event::Delivery(delivery) => return self.consumers.deliver(delivery, &mut self.outbox),
+            Event::ProducerOpened { request, producer, answer } => {
+                Some(self.producers.opened(request, producer, answer))
+            }
+            Event::ProducerClosed { producer } => self.producers.closed(producer),
+            Event::Subscribed { request, consumer, answer } => {
+                Some(self.consumers.opened(request, consumer, answer))
+            }
+            Event::ConsumerClosed { consumer } => self.consumers.closed(consumer),
+            Event::Unsubscribed { request, consumer, answer } => {
+                Some(self.consumers.unsubscribed(request, consumer, answer))
+            }
+            Event::Progress { request, consumer, answer } => {
+                Some(self.consumers.progress(request, consumer, answer))
+            }
+            stateless => replies::for_event(stateless),
+        };
+        reply.into_iter().for_each(|reply| self.outbox.push(reply));
+    }
+
+    pub fn ping(&mut self) {
+        if self.is_connected {
+            self.outbox.push(Body::Ping(proto::Empty {}));
+        }
+    }
+
+    /// Tells the client why the connection is about to close.
+    pub fn report(&mut self, fault: &Fault) {
+        let (error, message) = (ServerError::NotAllowedError as i32, fault.to_string());
+        self.outbox.push(Body::Error(proto::Error {
+            request_id: replies::UNASKED,
+            error,
+            message,
+        }));
+    }
+
+    fn connect(&mut self, connect: &proto::Connect) {
+        self.is_connected = true;
+        self.inbox.frame_bytes_max = self.options.message_bytes_max + FRAME_PADDING_BYTES;
+        self.outbox.push(Body::Connected(proto::Connected {
+            server_version: concat!("swarmlog ", env!("CARGO_PKG_VERSION")).into(),
+            protocol_version: Some(connect.protocol_version().min(PROTOCOL_VERSION)),
+            max_message_size: Some(self.options.message_bytes_max as i32),
+            feature_flags: Some(proto::FeatureFlags {
+                supports_get_partitioned_metadata_without_auto_creation: Some(true),
+            }),
+        }));
+    }
+
+    fn look_up(&self, lookup: &proto::Lookup, hub: &mut impl Hub) -> Body {
+        let mut response =
+            proto::LookupResponse { request_id: lookup.request_id, ..Default::default() };
+        match TopicName::parse(&lookup.topic).and_then(|topic| hub.look_up(&topic)) {
+            Ok(()) => {
+                response.response = Some(proto::LookupOutcome::Connect as i32);
+                response.broker_service_url = Some(self.options.broker_url.clone());
+                response.authoritative = Some(true);
+                response.proxy_through_service_url = Some(self.options.keeps_service_url);
+            }
+            Err(refusal) => {
+                response.response = Some(proto::LookupOutcome::Failed as i32);
+                (response.error, response.message) = replies::error_fields(Some(refusal));
+            }
+        }
+        Body::LookupResponse(response)
+    }
+}
+
+fn count_partitions(ask: &proto::PartitionedMetadata, hub: &mut impl Hub) -> Option<Body> {
+    let request = RequestId(ask.request_id);
+    match TopicName::parse(&ask.topic) {
+        Ok(topic) => {
+            hub.count_partitions(
+                request,
+                topic,
+                ask.metadata_auto_creation_enabled.unwrap_or(true),
+            );
+            None
+        }
+        Err(refusal) => {
+            replies::for_event(Event::PartitionsCounted { request, answer: Err(refusal) })
+        }
+    }
+}
+
+fn too_many_handles(request_id: u64) -> Body {
+    let reason = format!("a connection may have {SESSION_HANDLES_MAX} producers and consumers");
+    replies::outcome(RequestId(request_id), Err(RefusalKind::NotAllowed.because(reason)))
+}

@@ -1,0 +1,123 @@
+//! Replies that depend on nothing but their event, and the protocol's code for each refusal.
+
+use swarmlog_model::limits::NAME_BYTES_MAX;
+use swarmlog_model::{Event, Refusal, RefusalKind, RequestId};
+
+use super::ids;
+use crate::proto::{self, Body, MetadataOutcome, ServerError};
+
+/// The request id of a command that answers no request.
+pub const UNASKED: u64 = u64::MAX;
+
+fn code(kind: RefusalKind) -> i32 {
+    (match kind {
+        RefusalKind::InvalidName => ServerError::InvalidTopicName,
+        RefusalKind::NotAllowed | RefusalKind::Unsupported | RefusalKind::TopicExists => {
+            ServerError::NotAllowedError
+        }
+        RefusalKind::BadChecksum => ServerError::ChecksumError,
+        RefusalKind::TopicNotFound => ServerError::TopicNotFound,
+        RefusalKind::ConsumerNotFound => ServerError::ConsumerNotFound,
+        RefusalKind::ProducerBusy => ServerError::ProducerBusy,
+        RefusalKind::ConsumerBusy => ServerError::ConsumerBusy,
+        // Clients fail what they have pending with this cause, and keep trying to reconnect.
+        RefusalKind::NoRoom => ServerError::ProducerBlockedQuotaExceededException,
+        RefusalKind::Storage => ServerError::PersistenceError,
+    }) as i32
+}
+
+/// Both or neither: Java tells a failure by the code, and Go by the message.
+pub fn error_fields(refusal: Option<Refusal>) -> (Option<i32>, Option<String>) {
+    refusal.map(|refusal| (code(refusal.kind), refusal.reason.into())).unzip()
+}
+
+pub fn outcome(request: RequestId, answer: Result<(), Refusal>) -> Body {
+    let request_id = request.0;
+    match answer {
+        Ok(()) => Body::Success(proto::Requested { request_id }),
+        Err(Refusal { kind, reason }) => {
+            Body::Error(proto::Error { request_id, error: code(kind), message: reason.into() })
+        }
+    }
+}
+
+pub fn not_supported(feature: &str) -> Refusal {
+    RefusalKind::Unsupported.because(format!("swarmlog does not support {feature}"))
+}
+
+pub fn check_name_length(what: &str, name: &str) -> Result<(), Refusal> {
+    if name.len() > NAME_BYTES_MAX {
+        let reason = format!("the {what} name is longer than {NAME_BYTES_MAX} bytes");
+        return Err(RefusalKind::NotAllowed.because(reason));
+    }
+    Ok(())
+}
+
+/// The refusal of a request for a feature that is missing; `None` for any other command.
+pub fn unsupported(command: &Body) -> Option<Body> {
+    let refuse = |ask: &proto::Requested, feature| {
+        outcome(RequestId(ask.request_id), Err(not_supported(feature)))
+    };
+    let schema_response = |ask: &proto::Requested, refusal| {
+        let (error_code, error_message) = error_fields(Some(refusal));
+        proto::SchemaResponse { request_id: ask.request_id, error_code, error_message }
+    };
+    Some(match command {
+        Body::ConsumerStats(ask) => refuse(ask, "consumer statistics"),
+        Body::GetTopicsOfNamespace(ask) | Body::WatchTopicList(ask) => {
+            refuse(ask, "topic patterns")
+        }
+        Body::NewTransaction(ask) | Body::ConnectCoordinator(ask) => refuse(ask, "transactions"),
+        Body::GetSchema(ask) => {
+            let refusal = RefusalKind::TopicNotFound.because("the topic has no schema");
+            Body::GetSchemaResponse(schema_response(ask, refusal))
+        }
+        Body::GetOrCreateSchema(ask) => {
+            Body::GetOrCreateSchemaResponse(schema_response(ask, not_supported("storing schemas")))
+        }
+        _ => return None,
+    })
+}
+
+pub fn for_event(event: Event) -> Option<Body> {
+    Some(match event {
+        Event::Published { ticket, answer: Ok(id) } => Body::SendReceipt(proto::SendReceipt {
+            producer_id: ticket.producer.0,
+            sequence_id: ticket.sequence,
+            message_id: Some(ids::to_wire(id, None)),
+            highest_sequence_id: Some(ticket.highest_sequence),
+        }),
+        Event::Published { ticket, answer: Err(refusal) } => Body::SendError(proto::SendError {
+            producer_id: ticket.producer.0,
+            sequence_id: ticket.sequence,
+            error: code(refusal.kind),
+            message: refusal.reason.into(),
+        }),
+        Event::Acked { request, consumer, answer } => {
+            let (error, message) = error_fields(answer.err());
+            let (consumer_id, request_id) = (consumer.0, Some(request.0));
+            Body::AckResponse(proto::AckResponse { consumer_id, error, message, request_id })
+        }
+        Event::ActiveChanged { consumer, active } => {
+            let (consumer_id, is_active) = (consumer.0, Some(active));
+            Body::ActiveConsumerChange(proto::ActiveConsumerChange { consumer_id, is_active })
+        }
+        Event::PartitionsCounted { request, answer } => {
+            let partitions = answer.as_ref().ok().copied();
+            let outcome = partitions.map_or(MetadataOutcome::Failed, |_| MetadataOutcome::Success);
+            let (error, message) = error_fields(answer.err());
+            Body::PartitionedMetadataResponse(proto::PartitionedMetadataResponse {
+                partitions,
+                request_id: request.0,
+                response: Some(outcome as i32),
+                error,
+                message,
+            })
+        }
+        Event::Done { request, answer }
+        | Event::Unsubscribed { request, answer, .. }
+        | Event::Subscribed { request, answer, .. } => outcome(request, answer),
+        Event::Progress { request, answer: Err(refusal), .. } => outcome(request, Err(refusal)),
+        _ => return None,
+    })
+}
