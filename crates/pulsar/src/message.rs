@@ -14,6 +14,13 @@ pub struct Message {
     pub value: Bytes,
 }
 
+impl Message {
+    /// The bytes that it takes in an uncompressed batch, about.
+    pub fn size(&self) -> usize {
+        8 + self.metadata.encoded_len() + self.value.len()
+    }
+}
+
 /// Why a body cannot be opened.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{0}")]

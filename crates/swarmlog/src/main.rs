@@ -1,1 +1,58 @@
-fn main() {}
+//! The `swarmlog` command.
+
+mod bench;
+mod conf;
+mod consume;
+mod endpoint;
+mod jsonl;
+mod produce;
+mod progress;
+mod serve;
+mod settings;
+
+use std::process::ExitCode;
+
+use clap::{Parser, Subcommand};
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// The event hub for large multi-agent AI systems.
+#[derive(Parser)]
+#[command(version)]
+struct Arguments {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a broker
+    Serve(serve::Arguments),
+    /// Send messages to a topic, and wait until they are durable
+    Produce(produce::Arguments),
+    /// Print the messages of a topic
+    Consume(consume::Arguments),
+    /// Put any Pulsar broker under load, and measure it
+    Bench(bench::Arguments),
+}
+
+fn main() -> ExitCode {
+    let result = match Arguments::parse().command {
+        Command::Serve(arguments) => serve::run(&arguments),
+        Command::Produce(arguments) => run_client(produce::run(arguments)),
+        Command::Consume(arguments) => run_client(consume::run(arguments)),
+        Command::Bench(arguments) => run_client(bench::run(arguments)),
+    };
+    result.map_or_else(
+        |error| {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        },
+        |()| ExitCode::SUCCESS,
+    )
+}
+
+fn run_client(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
+    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+}

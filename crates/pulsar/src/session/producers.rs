@@ -147,7 +147,9 @@ impl Producers {
             Some(producer) if producer.phase == Phase::Open => producer,
             Some(_) => return Ok(()),
             None => {
-                return Err(Fault::Unexpected(format!("SEND for producer {id}, which is not open")));
+                return Err(Fault::Unexpected(format!(
+                    "SEND for producer {id}, which is not open"
+                )));
             }
         };
         let (sequence, highest_sequence) = (send.sequence_id, send.highest_sequence_id());

@@ -1,0 +1,129 @@
+//! Which namespaces exist, which bundle has a topic, and which topics are partitioned.
+//!
+//! All of it is in memory, loaded from the metadata store at start. Plain topics are not here:
+//! only their bundle knows them.
+
+use std::collections::HashMap;
+use std::fmt::Write as _;
+
+use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
+use swarmlog_model::store::{MetadataStore, StoreError};
+use swarmlog_model::{BundleId, NamespaceName, Refusal, RefusalKind, TopicName};
+
+const VERSION: u8 = 1;
+const NAMESPACES: &str = "namespaces/";
+const PARTITIONED: &str = "partitioned/";
+
+/// Each bundle with the ring position at which its range starts, in order from 0.
+type Ranges = Vec<(u32, BundleId)>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Shape {
+    /// It exists once a client has created it in its bundle.
+    Plain,
+    /// It exists with its partitioned topic, and its bundle creates it on first use.
+    Partition,
+    Partitioned(u32),
+}
+
+pub struct Catalog {
+    namespaces: HashMap<String, Ranges>,
+    partitioned: HashMap<String, u32>,
+    /// Being made a partitioned topic, so it must not become a plain one.
+    pub reserved: Option<TopicName>,
+}
+
+impl Catalog {
+    /// On an empty store, creates the default namespace.
+    pub fn load(store: &dyn MetadataStore, bundles: u32) -> Result<Self, StoreError> {
+        if store.list(NAMESPACES)?.is_empty() {
+            let value = block(VERSION, |out| {
+                out.put_counted(NamespaceName::DEFAULT.as_bytes());
+                out.put_number(bundles);
+                for index in 0..bundles {
+                    out.put_number((u64::from(index) << 32) / u64::from(bundles));
+                    out.put_number(index + 1);
+                }
+            });
+            store.put(&key_of(NAMESPACES, NamespaceName::DEFAULT), &value, None)?;
+        }
+        let namespaces = load_all(store, NAMESPACES, |reader| {
+            let ranges =
+                reader.list(|reader| Ok((reader.number()?, BundleId(reader.number()?))))?;
+            match ranges.first() {
+                Some((0, _)) => Ok(ranges),
+                _ => Err(Malformed::invalid("its bundles do not cover the ring")),
+            }
+        })?;
+        let partitioned = load_all(store, PARTITIONED, |reader| reader.number())?;
+        Ok(Self { namespaces, partitioned, reserved: None })
+    }
+
+    pub fn bundle_of(&self, topic: &TopicName) -> Result<BundleId, Refusal> {
+        let ranges = self.namespaces.get(topic.namespace()).ok_or_else(|| {
+            let reason = format!("namespace {} does not exist", topic.namespace());
+            RefusalKind::TopicNotFound.because(reason)
+        })?;
+        let position = topic.ring_position();
+        Ok(ranges[ranges.partition_point(|(start, _)| *start <= position) - 1].1)
+    }
+
+    pub fn shape_of(&self, topic: &TopicName) -> Result<Shape, Refusal> {
+        self.bundle_of(topic)?;
+        let Some((parent, index)) = topic.as_partition() else {
+            let count = self.partitioned.get(topic.as_str());
+            return Ok(count.map_or(Shape::Plain, |count| Shape::Partitioned(*count)));
+        };
+        match self.partitioned.get(parent) {
+            Some(count) if index < *count => Ok(Shape::Partition),
+            _ => {
+                let reason =
+                    format!("there is no partitioned topic {parent} with a partition {index}");
+                Err(RefusalKind::TopicNotFound.because(reason))
+            }
+        }
+    }
+
+    pub fn add_partitioned(&mut self, topic: &TopicName, partitions: u32) {
+        self.partitioned.insert(topic.to_string(), partitions);
+    }
+}
+
+/// Blocks on the store.
+pub fn store_partitioned(
+    store: &dyn MetadataStore,
+    topic: &TopicName,
+    partitions: u32,
+) -> Result<(), StoreError> {
+    let key = key_of(PARTITIONED, topic.as_str());
+    let value = block(VERSION, |out| {
+        out.put_counted(topic.as_str().as_bytes());
+        out.put_number(partitions);
+    });
+    // An error may be only a lost reply.
+    store.put(&key, &value, None).or_else(|error| match store.get(&key) {
+        Ok(Some((stored, _))) if stored == value => Ok(()),
+        _ => Err(error),
+    })
+}
+
+/// In hex, so that no name can be read as a path.
+fn key_of(prefix: &str, name: &str) -> String {
+    name.bytes().fold(prefix.into(), |mut key, byte| {
+        write!(key, "{byte:02x}").expect("writing to a string cannot fail");
+        key
+    })
+}
+
+fn load_all<T>(
+    store: &dyn MetadataStore,
+    prefix: &str,
+    decode: impl Fn(&mut Reader) -> Result<T, Malformed>,
+) -> Result<HashMap<String, T>, StoreError> {
+    let load = |(key, value): (String, Vec<u8>)| {
+        let decoded = Reader::of_block(&value, VERSION)
+            .and_then(|mut reader| Ok((reader.text()?.to_owned(), decode(&mut reader)?)));
+        decoded.map_err(|fault| fault.within(format_args!("metadata key {key}")))
+    };
+    store.list(prefix)?.into_iter().map(load).collect()
+}

@@ -1,0 +1,48 @@
+use std::net::{IpAddr, Ipv4Addr};
+use std::time::Duration;
+
+use swarmlog_broker::BundleOptions;
+
+#[derive(Clone, Debug)]
+pub struct Config {
+    pub bind_address: IpAddr,
+    /// Without one, clients are told to keep using the address that they dialled.
+    pub advertised_address: Option<String>,
+    /// `None` is off, and 0 is any free port.
+    pub pulsar_port: Option<u16>,
+    pub http_port: Option<u16>,
+    pub cluster_name: String,
+    pub message_bytes_max: usize,
+    pub creates_topics: bool,
+    /// Whether a topic that a client creates is partitioned, into `default_partitions`.
+    pub creates_partitioned_topics: bool,
+    pub default_partitions: u32,
+    /// Fixed when a namespace is created.
+    pub namespace_bundles: u32,
+    pub keep_alive: Duration,
+    pub connections_max: usize,
+    /// For what all connections together have sent and is not yet durable.
+    pub publish_buffer_bytes: usize,
+    pub bundle: BundleOptions,
+}
+
+impl Default for Config {
+    fn default() -> Self {
+        Self {
+            bind_address: Ipv4Addr::LOCALHOST.into(),
+            advertised_address: None,
+            pulsar_port: Some(6650),
+            http_port: Some(8080),
+            cluster_name: "standalone".into(),
+            message_bytes_max: 5 << 20,
+            creates_topics: true,
+            creates_partitioned_topics: false,
+            default_partitions: 1,
+            namespace_bundles: 4,
+            keep_alive: Duration::from_secs(30),
+            connections_max: 100_000,
+            publish_buffer_bytes: 64 << 20,
+            bundle: BundleOptions::default(),
+        }
+    }
+}

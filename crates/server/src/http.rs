@@ -1,0 +1,93 @@
+//! The routes of Pulsar's REST API that exist here.
+
+use std::sync::Arc;
+
+use axum::body::Bytes;
+use axum::extract::{Path, State};
+use axum::http::{Method, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::get;
+use axum::{Json, Router};
+use serde_json::{Value, json};
+use swarmlog_model::{Refusal, RefusalKind, TopicName};
+
+use crate::broker::Broker;
+
+type TopicPath = Path<(String, String, String)>;
+
+pub fn router(broker: Arc<Broker>) -> Router {
+    Router::new()
+        .route("/admin/v2/brokers/health", get(health))
+        .route(
+            "/admin/v2/persistent/{tenant}/{namespace}/{topic}/partitions",
+            get(count_partitions).put(create_partitioned),
+        )
+        .fallback(|method, uri| unsupported(StatusCode::NOT_FOUND, method, uri))
+        .method_not_allowed_fallback(|method, uri| {
+            unsupported(StatusCode::METHOD_NOT_ALLOWED, method, uri)
+        })
+        .with_state(broker)
+}
+
+struct Failure(StatusCode, String);
+
+impl IntoResponse for Failure {
+    fn into_response(self) -> Response {
+        (self.0, Json(json!({ "reason": self.1 }))).into_response()
+    }
+}
+
+impl From<Refusal> for Failure {
+    fn from(refusal: Refusal) -> Self {
+        let status = match refusal.kind {
+            RefusalKind::InvalidName => StatusCode::PRECONDITION_FAILED,
+            RefusalKind::NotAllowed => StatusCode::NOT_ACCEPTABLE,
+            RefusalKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
+            RefusalKind::BadChecksum => StatusCode::BAD_REQUEST,
+            RefusalKind::TopicNotFound | RefusalKind::ConsumerNotFound => StatusCode::NOT_FOUND,
+            RefusalKind::TopicExists | RefusalKind::ProducerBusy | RefusalKind::ConsumerBusy => {
+                StatusCode::CONFLICT
+            }
+            RefusalKind::NoRoom => StatusCode::SERVICE_UNAVAILABLE,
+            RefusalKind::Storage => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self(status, refusal.reason.into())
+    }
+}
+
+async fn unsupported(status: StatusCode, method: Method, uri: Uri) -> Failure {
+    Failure(status, format!("swarmlog does not support {method} {}", uri.path()))
+}
+
+async fn health(State(broker): State<Arc<Broker>>) -> Result<&'static str, Failure> {
+    match broker.failure.get() {
+        None => Ok("ok"),
+        Some(error) => Err(Failure(StatusCode::SERVICE_UNAVAILABLE, error.to_string())),
+    }
+}
+
+fn topic_name(Path((tenant, namespace, topic)): TopicPath) -> Result<TopicName, Refusal> {
+    TopicName::parse(&format!("persistent://{tenant}/{namespace}/{topic}"))
+}
+
+async fn count_partitions(
+    State(broker): State<Arc<Broker>>,
+    path: TopicPath,
+) -> Result<Json<Value>, Failure> {
+    let partitions = broker.count_partitions(&topic_name(path)?, false).await?;
+    Ok(Json(json!({ "partitions": partitions })))
+}
+
+async fn create_partitioned(
+    State(broker): State<Arc<Broker>>,
+    path: TopicPath,
+    body: Bytes,
+) -> Result<StatusCode, Failure> {
+    let body: Value = serde_json::from_slice(&body).unwrap_or_default();
+    let partitions = body.get("partitions").unwrap_or(&body).as_i64().ok_or_else(|| {
+        let reason = r#"the body must be the number of partitions, as 4 or {"partitions": 4}"#;
+        Failure(StatusCode::BAD_REQUEST, reason.into())
+    })?;
+    broker.create_partitioned(topic_name(path)?, partitions.try_into().unwrap_or(0)).await?;
+    Ok(StatusCode::NO_CONTENT)
+}

@@ -1,0 +1,79 @@
+//! Reads Pulsar's `.conf` files as people type them: Java properties, plus trailing comments.
+
+use std::path::Path;
+
+use anyhow::{Context, bail, ensure};
+
+const FILE_BYTES_MAX: u64 = 1 << 20;
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Assignment {
+    pub key: String,
+    /// Still to be [expanded](expand).
+    pub value: String,
+    /// Where it was written, for messages.
+    pub origin: String,
+}
+
+pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    use std::io::Read;
+    let mut bytes = Vec::new();
+    std::fs::File::open(path)
+        .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .with_context(|| format!("cannot read {}", path.display()))?;
+    ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is larger than 1 MiB", path.display());
+    // Honours a byte order mark; without one, a comment in another encoding does no harm.
+    Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
+}
+
+pub fn parse(text: &str, file: &Path) -> anyhow::Result<Vec<Assignment>> {
+    let text = text.replace("\r\n", "\n");
+    let mut lines = text.split(['\n', '\r']).map(str::trim).zip(1..);
+    let mut assignments = Vec::new();
+    while let Some((first, number)) = lines.next() {
+        if first.is_empty() || first.starts_with(['#', '!']) {
+            continue;
+        }
+        let mut line = first.to_owned();
+        while line.ends_with('\\') {
+            line.pop();
+            line.push_str(lines.next().map_or("", |(more, _)| more));
+        }
+        let origin = format!("{} line {number}", file.display());
+        let (key, value) = line.split_once(['=', ':']).unwrap_or_default();
+        let key = key.strip_prefix("export ").unwrap_or(key).trim();
+        if key.is_empty() || !key.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)) {
+            bail!("{origin}: expected KEY=VALUE");
+        }
+        assignments.push(Assignment { key: key.into(), value: bare_value(value).into(), origin });
+    }
+    Ok(assignments)
+}
+
+/// Drops a trailing comment, which needs a space before its `#`, and quotes around the value.
+fn bare_value(text: &str) -> &str {
+    for quote in ['"', '\''] {
+        if let Some((quoted, rest)) =
+            text.trim().strip_prefix(quote).and_then(|t| t.split_once(quote))
+            && (rest.is_empty() || rest.trim_start().starts_with('#'))
+        {
+            return quoted;
+        }
+    }
+    let mut hashes = text.match_indices('#').map(|(at, _)| &text[..at]);
+    hashes.find(|before| before.ends_with(char::is_whitespace)).unwrap_or(text).trim()
+}
+
+/// Replaces each `${NAME}` by that environment variable.
+pub fn expand(value: &str, variable: impl Fn(&str) -> Option<String>) -> anyhow::Result<String> {
+    let (mut expanded, mut rest) = (String::new(), value);
+    while let Some((before, after)) = rest.split_once("${") {
+        let (name, after) = after.split_once('}').context("a `${` has no `}`")?;
+        let found = variable(name);
+        expanded += before;
+        expanded +=
+            &found.with_context(|| format!("the environment variable {name:?} is not set"))?;
+        rest = after;
+    }
+    Ok(expanded + rest)
+}

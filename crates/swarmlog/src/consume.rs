@@ -1,0 +1,151 @@
+//! `swarmlog consume`. A message is acknowledged only once it has been written out.
+
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::pin::pin;
+
+use indicatif::ProgressBar;
+use swarmlog_model::TopicName;
+use swarmlog_pulsar::client::{Client, ClientError, Notice, Received, Subscription};
+use swarmlog_pulsar::proto::{InitialPosition, MessageIdData};
+
+use crate::endpoint::Endpoint;
+use crate::jsonl::{self, Stamp};
+use crate::{progress, serve};
+
+const PERMITS_MAX: u64 = 10_000;
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum From {
+    Earliest,
+    Latest,
+}
+
+#[derive(clap::Args)]
+pub struct Arguments {
+    #[arg(value_parser = TopicName::parse)]
+    topic: TopicName,
+    /// A durable subscription, which resumes where it stopped; without one, nothing is remembered
+    #[arg(short, long)]
+    subscription: Option<String>,
+    /// Stop after this many messages, and not only when interrupted
+    #[arg(short = 'n', long, value_name = "COUNT", value_parser = clap::value_parser!(u64).range(1..))]
+    count: Option<u64>,
+    /// Where to start, unless the subscription exists
+    #[arg(long, value_enum, default_value = "earliest")]
+    from: From,
+    /// Print each message as JSON, with its key, properties, times and id
+    #[arg(long)]
+    jsonl: bool,
+    #[command(flatten)]
+    endpoint: Endpoint,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    let mut client = arguments.endpoint.connect().await?;
+    let partitions = client.partitions_of(&arguments.topic).await?;
+    let reader_name = format!("reader-{:016x}", fastrand::u64(..));
+    let subscription = Subscription {
+        name: arguments.subscription.as_deref().unwrap_or(&reader_name),
+        durable: arguments.subscription.is_some(),
+        from: match arguments.from {
+            From::Earliest => InitialPosition::Earliest,
+            From::Latest => InitialPosition::Latest,
+        },
+        create_topic: true,
+    };
+    let consumers = client.subscribe(&partitions, &subscription).await?;
+    let mut printer = Printer {
+        out: BufWriter::with_capacity(256 << 10, io::stdout()),
+        jsonl: arguments.jsonl,
+        left: arguments.count.unwrap_or(u64::MAX),
+        printed: match io::stdout().is_terminal() {
+            true => ProgressBar::hidden(),
+            false => progress::counter("messages"),
+        },
+    };
+    let permits = printer.left.min(PERMITS_MAX.div_ceil(consumers.len() as u64));
+    consumers.iter().for_each(|&consumer| client.flow(consumer, permits as u32));
+
+    let result = print_all(&mut client, &mut printer).await;
+    let closed = client.close_consumers(&consumers).await;
+    let Err(error) = result else { return Ok(closed?) };
+    match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
+        (Some(error), _) if error.kind() == io::ErrorKind::BrokenPipe => Ok(closed?),
+        // Only the answer to a new request says why.
+        (_, Some(ClientError::Closed)) => {
+            client.subscribe(&partitions, &subscription).await.map_err(Into::into).and(Err(error))
+        }
+        _ => Err(error),
+    }
+}
+
+async fn print_all(client: &mut Client, printer: &mut Printer) -> anyhow::Result<()> {
+    let mut stop = pin!(serve::stop_signal()?);
+    while printer.left > 0 {
+        let notice = tokio::select! {
+            biased;
+            () = &mut stop => break,
+            notice = client.next() => notice?,
+        };
+        if let Notice::Entry(received) = notice {
+            let (id, printed) = printer.print(&received)?;
+            client.acknowledge(received.consumer, vec![id]);
+            client.flow(received.consumer, printed.max(1));
+        }
+    }
+    Ok(())
+}
+
+struct Printer {
+    out: BufWriter<io::Stdout>,
+    jsonl: bool,
+    left: u64,
+    printed: ProgressBar,
+}
+
+impl Printer {
+    /// Returns the acknowledgement of what it printed, and how many messages that was.
+    fn print(&mut self, received: &Received) -> anyhow::Result<(MessageIdData, u32)> {
+        let Received { id, pending, entry, .. } = received;
+        let unreadable = |cause| {
+            anyhow::anyhow!("cannot read message {}:{}: {cause}", id.ledger_id, id.entry_id)
+        };
+        let (mut ack_set, mut printed) = (Vec::new(), 0);
+        for (index, message) in entry.open().map_err(unreadable)?.enumerate() {
+            let (message, word, bit) =
+                (message.map_err(unreadable)?, index / 64, 1 << (index % 64));
+            if !pending.is_empty() && pending.get(word).is_none_or(|word| word & bit == 0) {
+                continue;
+            }
+            if self.left == 0 {
+                ack_set.resize(word + 1, 0);
+                ack_set[word] |= bit;
+                continue;
+            }
+            if self.jsonl {
+                let partition = id.partition.unwrap_or(-1);
+                let stamp = Stamp {
+                    id: format!("{}:{}:{partition}:{index}", id.ledger_id, id.entry_id),
+                    offset: id.entry_id.saturating_add(index as i64),
+                    publish_time: entry.metadata.publish_time,
+                };
+                jsonl::write(&mut self.out, &message, stamp)?;
+            } else {
+                self.out.write_all(&message.value)?;
+            }
+            self.out.write_all(b"\n")?;
+            self.left -= 1;
+            printed += 1;
+        }
+        self.out.flush()?;
+        self.printed.inc(printed.into());
+        Ok((
+            MessageIdData {
+                ack_set,
+                batch_size: entry.metadata.num_messages_in_batch,
+                ..id.clone()
+            },
+            printed,
+        ))
+    }
+}
