@@ -59,6 +59,9 @@ impl Bundle {
         let turn = &mut Turn { now, state: &mut self.state, log: &mut self.log, effects };
         let Machines { consumers, upkeep, .. } = &mut self.machines;
         consumers.settle(turn);
+        if upkeep.is_closing {
+            turn.log.hurry();
+        }
         if let Some(end) = turn.log.flush(now, turn.effects) {
             upkeep.ledger_ended(end);
         }
@@ -98,8 +101,7 @@ impl Bundle {
 
     /// Commits what is staged and writes a last checkpoint. Give it no more commands.
     pub fn close(&mut self) {
-        self.log.hurry();
-        self.machines.upkeep.close();
+        self.machines.upkeep.is_closing = true;
     }
 
     pub fn is_closed(&self) -> bool {

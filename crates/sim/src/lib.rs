@@ -1,1 +1,30 @@
+//! Runs the real bundle and the real local store on a simulated disk, clock and set of clients.
+//!
+//! One seed decides everything, so a failure replays exactly. The text scripts in `tests/scripts`
+//! drive the same [`Node`] by hand.
 
+mod consumer;
+mod disk;
+mod history;
+mod metadata;
+mod node;
+pub mod payload;
+mod producer;
+mod world;
+
+pub use disk::SimDisk;
+pub use node::Node;
+pub use world::{Plant, Summary, simulate};
+
+/// A broken promise, in words.
+pub type Violation = String;
+
+/// Returns a [`Violation`] unless the condition holds.
+macro_rules! require {
+    ($condition:expr, $($words:tt)*) => {
+        if !$condition {
+            return Err(format!($($words)*));
+        }
+    };
+}
+pub(crate) use require;

@@ -34,7 +34,7 @@ pub(crate) struct Upkeep {
     owner: Owner,
     options: BundleOptions,
     activity: Activity,
-    is_closing: bool,
+    pub is_closing: bool,
     pub is_store_full: bool,
     checkpoint_bytes: u64,
     /// [`State::applied_bytes`] at the last checkpoint.
@@ -154,10 +154,6 @@ impl Upkeep {
             Activity::Idle if !self.is_closing => self.ledger_expires,
             _ => None,
         }
-    }
-
-    pub fn close(&mut self) {
-        self.is_closing = true;
     }
 
     pub fn is_closed(&self) -> bool {

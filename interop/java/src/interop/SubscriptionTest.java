@@ -1,11 +1,9 @@
 package interop;
 
 import static interop.Broker.PATIENCE_SECONDS;
-import static java.nio.charset.StandardCharsets.UTF_8;
 import static java.util.concurrent.TimeUnit.MILLISECONDS;
 import static java.util.concurrent.TimeUnit.SECONDS;
 import static java.util.stream.Collectors.groupingBy;
-import static java.util.stream.Collectors.partitioningBy;
 import static org.apache.pulsar.client.api.SubscriptionType.Exclusive;
 import static org.apache.pulsar.client.api.SubscriptionType.Failover;
 import static org.apache.pulsar.client.api.SubscriptionType.Key_Shared;
@@ -27,7 +25,6 @@ import org.apache.pulsar.client.api.PulsarClientException;
 import org.apache.pulsar.client.api.Range;
 import org.apache.pulsar.client.api.SubscriptionType;
 import org.apache.pulsar.client.impl.MessageImpl;
-import org.apache.pulsar.common.util.Murmur3_32Hash;
 import org.junit.jupiter.api.Test;
 import org.junit.jupiter.params.ParameterizedTest;
 import org.junit.jupiter.params.provider.CsvSource;
@@ -126,30 +123,17 @@ class SubscriptionTest extends TopicTest {
   }
 
   @Test
-  void stickyRangesDivideKeysByTheirMurmurHash() throws Exception {
-    Consumer<byte[]> low = stickyConsumer(0, 32767);
-    assertThrows(PulsarClientException.class, () -> stickyConsumer(32767, 40000));
-    Consumer<byte[]> high = stickyConsumer(32768, 65535);
-    send(span(0, 100), UNBATCHED);
-    Map<Boolean, List<Integer>> isLow =
-        span(0, 100).stream().collect(partitioningBy(value -> slotOf(value) <= 32767));
-    assertEquals(isLow.get(true), numbers(receive(low, isLow.get(true).size())));
-    assertEquals(isLow.get(false), numbers(receive(high, isLow.get(false).size())));
+  void stickyRangesAreRefusedAndNotIgnored() {
+    KeySharedPolicy policy = KeySharedPolicy.stickyHashRange().ranges(Range.of(0, 32767));
+    assertThrows(
+        PulsarClientException.NotAllowedException.class,
+        () -> consumer(Key_Shared).keySharedPolicy(policy).subscribe());
   }
 
   private Member joinFailover() throws PulsarClientException {
     Roles roles = new Roles(new LinkedBlockingQueue<>());
     Consumer<byte[]> consumer = consumer(Failover).consumerEventListener(roles).subscribe();
     return new Member(consumer, consumer.receiveAsync(), roles);
-  }
-
-  private Consumer<byte[]> stickyConsumer(int first, int last) throws PulsarClientException {
-    KeySharedPolicy policy = KeySharedPolicy.stickyHashRange().ranges(Range.of(first, last));
-    return consumer(Key_Shared).keySharedPolicy(policy).subscribe();
-  }
-
-  private static int slotOf(int value) {
-    return Murmur3_32Hash.getInstance().makeHash(keyOf(value).getBytes(UTF_8)) % 65536;
   }
 
   private static Map<String, List<Integer>> byKey(List<Integer> values) {

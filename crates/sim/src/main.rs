@@ -1,0 +1,41 @@
+//! Runs many seeds of the simulator, or one again.
+
+use std::process::ExitCode;
+
+use clap::Parser;
+use swarmlog_sim::{Plant, Summary, simulate};
+
+#[derive(Parser)]
+struct Arguments {
+    /// How many seeds to run
+    #[arg(long, default_value_t = 1000)]
+    seeds: u64,
+    /// Run only this seed, and print each event
+    #[arg(long)]
+    seed: Option<u64>,
+    /// Report frames before they are synced, to see the simulator catch it
+    #[arg(long)]
+    plant_early_ack: bool,
+}
+
+fn main() -> ExitCode {
+    let arguments = Arguments::parse();
+    let plant = if arguments.plant_early_ack { Plant::AckBeforeSync } else { Plant::Nothing };
+    let (mut total, mut passed, mut failed) = (Summary::default(), 0, 0);
+    for seed in arguments.seed.map_or(0..arguments.seeds, |seed| seed..seed + 1) {
+        let run = std::panic::catch_unwind(|| simulate(seed, plant, arguments.seed.is_some()));
+        match run.unwrap_or_else(|_| Err("an assertion failed".into())) {
+            Ok(summary) => {
+                total.add(&summary);
+                passed += 1;
+            }
+            Err(violation) => {
+                println!("{violation}; replay it with: cargo xtask sim --seed {seed}");
+                failed += 1;
+            }
+        }
+    }
+    println!("{total}");
+    println!("seeds: {passed} passed, {failed} failed");
+    if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE }
+}

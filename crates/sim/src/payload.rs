@@ -1,0 +1,57 @@
+//! Entries whose messages say who they are, and a cutter for them.
+
+use bytes::BufMut;
+use swarmlog_model::{Cutter, Entry, Format, Layout, Parcel, UnixMillis};
+
+const MESSAGE_BYTES: usize = 9;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Message {
+    /// Unique within a run.
+    pub id: u64,
+    pub key: u8,
+}
+
+pub fn entry(
+    messages: &[Message],
+    layout: Layout,
+    publish_time: UnixMillis,
+    padding: usize,
+) -> Entry {
+    let mut body = Vec::new();
+    for message in messages {
+        body.put_u8(message.key);
+        body.put_u64_le(message.id);
+    }
+    body.put_bytes(messages[0].id as u8 | 1, padding);
+    Entry {
+        format: Format::Pulsar,
+        layout,
+        count: messages.len() as u32,
+        key_hash: crc32c::crc32c(&[messages[0].key]),
+        publish_time,
+        checksum: crc32c::crc32c(&body),
+        body: body.into(),
+    }
+}
+
+pub fn messages_of(entry: &Entry) -> Vec<Message> {
+    let encoded = entry.body.as_chunks::<MESSAGE_BYTES>().0.iter().take(entry.count as usize);
+    encoded.map(|&[key, id @ ..]| Message { id: u64::from_le_bytes(id), key }).collect()
+}
+
+pub(crate) struct SimCutter;
+
+impl Cutter for SimCutter {
+    fn cut_by_key(&self, batch: Parcel) -> Vec<Parcel> {
+        let messages = messages_of(&batch.entry);
+        if messages.iter().all(|message| message.key == messages[0].key) {
+            return vec![batch];
+        }
+        let single = |(message, index)| Parcel {
+            offset: batch.offset + index,
+            entry: entry(&[message], Layout::Single, batch.entry.publish_time, 0),
+        };
+        messages.into_iter().zip(0..).map(single).collect()
+    }
+}
