@@ -14,7 +14,7 @@ use crate::index::{StoredIndex, TopicIndex};
 use crate::log::Record;
 
 /// An entry counts as at least this much log, which bounds the index rows between checkpoints.
-const ENTRY_BYTES_MIN: u64 = 512;
+const ENTRY_BYTES_MIN: u64 = 1024;
 
 number!(
     /// Unique within a bundle.

@@ -1,6 +1,7 @@
 //! `swarmlog bench`: a load generator for any Pulsar broker. `docs/benchmarks.md` has the method.
 
 mod load;
+mod pacer;
 mod payloads;
 mod report;
 mod workload;

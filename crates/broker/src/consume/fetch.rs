@@ -7,7 +7,7 @@ use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{Slice, StoreError};
 use swarmlog_model::{Parcel, Span, TopicId, number};
 
-use crate::index::{Lookup, Row, StoredIndex, Target};
+use crate::index::{Row, StoredIndex, Target};
 use crate::job::Stores;
 use crate::log::{Deframer, Record, spans_frames};
 use crate::state::{State, SubscriptionId};
@@ -61,12 +61,12 @@ impl Source {
     }
 
     pub fn of_log(state: &State, topic: TopicId, mut limit: Allowance) -> Self {
-        match state.topics[&topic].index.look_up(Target::Offset(limit.wanted.start)) {
-            Lookup::Recent(rows) => {
-                let admitted = rows.iter().take_while(|row| limit.admit_row(row));
+        match state.topics[&topic].index.recent_from(Target::Offset(limit.wanted.start)) {
+            Some(rows) => {
+                let admitted = rows.take_while(|row| limit.admit_row(row));
                 Self::Recent(topic, admitted.copied().collect())
             }
-            Lookup::Stored => Self::Stored(state.stored_index(topic), limit),
+            None => Self::Stored(state.stored_index(topic), limit),
         }
     }
 

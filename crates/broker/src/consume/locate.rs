@@ -6,7 +6,7 @@ use swarmlog_model::{Span, TopicId};
 use super::Waiter;
 use super::fetch::read_entries;
 use super::positions::{Known, parcel_within};
-use crate::index::{Lookup, Row, StoredIndex, Target};
+use crate::index::{Row, StoredIndex, Target};
 use crate::job::Stores;
 use crate::state::State;
 
@@ -25,9 +25,9 @@ impl Query {
     pub fn new(state: &State, topic: TopicId, targets: Vec<Target>, cuts_by_key: bool) -> Self {
         let (mut stored_targets, mut found) = (Vec::new(), Vec::new());
         for target in targets {
-            match state.topics[&topic].index.look_up(target) {
-                Lookup::Recent(rows) => found.extend(rows.first().map(|row| (target, *row))),
-                Lookup::Stored => stored_targets.push(target),
+            match state.topics[&topic].index.recent_from(target) {
+                Some(mut rows) => found.extend(rows.next().map(|row| (target, *row))),
+                None => stored_targets.push(target),
             }
         }
         Self { index: state.stored_index(topic), stored_targets, found, cuts_by_key }

@@ -11,7 +11,7 @@ use swarmlog_model::{
 
 use super::group::Group;
 use super::locate::Query;
-use crate::index::{Lookup, Target};
+use crate::index::Target;
 use crate::span_map::SpanMap;
 use crate::state::State;
 
@@ -64,13 +64,12 @@ impl<'a> Positions<'a> {
                 _ => Ok(topic.end()),
             },
             Start::Time(time) => {
-                match (self.known.iter().next(), topic.index.look_up(Target::Time(time))) {
-                    (Some((found, ())), _) => Ok(found.start),
-                    (_, Lookup::Recent(rows)) => {
-                        Ok(rows.first().map_or(topic.end(), |row| row.span.start))
-                    }
-                    (_, Lookup::Stored) => Err(self.unknown(vec![Target::Time(time)])),
+                if let Some((found, ())) = self.known.iter().next() {
+                    return Ok(found.start);
                 }
+                let recent = topic.index.recent_from(Target::Time(time));
+                let mut rows = recent.ok_or_else(|| self.unknown(vec![Target::Time(time)]))?;
+                Ok(rows.next().map_or(topic.end(), |row| row.span.start))
             }
         }
     }
@@ -128,10 +127,9 @@ impl<'a> Positions<'a> {
     fn parcel_at(&self, offset: Offset) -> Option<Span> {
         let delivered = self.group.and_then(|group| group.dispatcher.delivered_parcel(offset));
         delivered.or_else(|| Some(self.known.containing(offset)?.0)).or_else(|| {
-            match self.state.topics[&self.topic].index.look_up(Target::Offset(offset)) {
-                Lookup::Recent([row, ..]) => parcel_within(row.span, offset, self.cuts_by_key()),
-                _ => None,
-            }
+            let index = &self.state.topics[&self.topic].index;
+            let row = index.recent_from(Target::Offset(offset))?.next()?;
+            parcel_within(row.span, offset, self.cuts_by_key())
         })
     }
 

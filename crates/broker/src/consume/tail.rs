@@ -71,8 +71,13 @@ impl TopicTail {
 
     /// The entries from the one that holds `offset` on, or `None` if that is not cached.
     pub fn from(&self, offset: Offset) -> Option<impl Iterator<Item = &Parcel>> {
-        let first = self.entries.partition_point(|parcel| parcel.span().end <= offset);
-        (self.start()? <= offset).then(|| self.entries.range(first..))
+        let ahead = offset.0.checked_sub(self.start()?.0)? as usize;
+        // Unbatched entries have one offset each, so no search is needed for them.
+        let first = match self.entries.get(ahead) {
+            Some(parcel) if parcel.offset == offset => ahead,
+            _ => self.entries.partition_point(|parcel| parcel.span().end <= offset),
+        };
+        Some(self.entries.range(first..))
     }
 }
 

@@ -72,7 +72,7 @@ impl WriteCheckpoint {
         }
         let mut index = IndexBlob { generation: manifest.next, content: Vec::new() };
         let mut new_roots = Vec::new();
-        for topic in self.topics.iter_mut().filter(|topic| !topic.index.recent.is_empty()) {
+        for topic in self.topics.iter_mut().filter(|topic| topic.index.has_recent_rows()) {
             index.absorb(topic.id, &mut topic.index);
             new_roots.push((topic.id, topic.index.roots.clone()));
         }
@@ -128,7 +128,7 @@ pub(super) fn decode(bundle: BundleId, bytes: &[u8]) -> Result<(State, LogPositi
         let (id, name) = (TopicId(reader.number()?), TopicName::parse(reader.text()?)?);
         let span = Span::new(Offset(reader.number()?), reader.number()?);
         let last = (span.count() > 0).then_some(LastEntry { span, is_batch: reader.byte()? == 1 });
-        let index = TopicIndex { roots: Section::decode_list(reader)?, recent: Vec::new() };
+        let index = TopicIndex::of_roots(Section::decode_list(reader)?);
         state.add_topic(id, Topic::new(name, last, index));
         Ok(())
     })?;

@@ -2,6 +2,7 @@
 //! pages and the section's children, which are the older sections that it leads to.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer, put_block};
 use swarmlog_model::store::{
@@ -9,10 +10,9 @@ use swarmlog_model::store::{
 };
 use swarmlog_model::{BundleId, Offset, Span, TopicId, UnixMillis};
 
-use super::{Reach, Row, Target, TopicIndex, rows_from};
+use super::{Reach, Row, Target, TopicIndex, reach_of, rows_from};
 
 const VERSION: u8 = 1;
-const PAGE_ROWS: usize = 512;
 
 /// Some bytes of an index blob, and how far the rows in or behind them reach.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -74,15 +74,12 @@ pub(crate) struct IndexBlob {
 impl IndexBlob {
     /// Moves the recent rows into a new section, which becomes the last root.
     pub fn absorb(&mut self, topic: TopicId, index: &mut TopicIndex) {
-        let rows = std::mem::take(&mut index.recent);
-        let Some(reach) = rows.last().map(Row::reach) else { return };
-        let pages: Vec<_> = rows
-            .chunks(PAGE_ROWS)
-            .map(|rows| Page {
-                reach: rows[rows.len() - 1].reach(),
-                bytes: self.add_block(topic, |out| encode_rows(rows, out)),
-            })
-            .collect();
+        let store = |rows: Arc<Vec<Row>>| Page {
+            reach: reach_of(&rows),
+            bytes: self.add_block(topic, |out| encode_rows(&rows, out)),
+        };
+        let pages: Vec<_> = index.pages.drain(..).map(store).collect();
+        let Some(&Page { reach, .. }) = pages.last() else { return };
         // As in counting in binary: the trees of height 0, 1, 2... carry over into the new one.
         let carried = index.roots.iter().rev().zip(0..).take_while(|(root, at)| root.height == *at);
         let height = carried.count();

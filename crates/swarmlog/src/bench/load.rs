@@ -4,7 +4,6 @@
 //! rate the number gives the time when it was due, from which its latency counts.
 
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::{bail, ensure};
@@ -17,7 +16,7 @@ use tokio::time::{interval, sleep};
 
 use super::report::{Report, Sample};
 use super::workload::Workload;
-use super::{Arguments, SUBSCRIPTION, payloads, topic_names};
+use super::{Arguments, SUBSCRIPTION, pacer, payloads, topic_names};
 use crate::progress;
 
 /// Acknowledgements are grouped as the stock clients group them.
@@ -27,6 +26,7 @@ const ACK_IDS_MAX: usize = 1000;
 /// then a rate at which messages are both written and consumed.
 const LEAD_WINDOWS_MAX: u64 = 4;
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+const PACE_MIN: Duration = Duration::from_micros(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 
 struct Run<'a> {
@@ -38,7 +38,7 @@ struct Run<'a> {
     stored: Cell<u64>,
     consumed: Cell<u64>,
     /// The consumers have moved on, or the next message is due.
-    may_send: Arc<Notify>,
+    may_send: Notify,
     latency_micros: RefCell<Histogram<u64>>,
     /// Latency counts for what was due from then on.
     warm_at: Instant,
@@ -60,20 +60,23 @@ pub async fn run(workload: &Workload, arguments: &Arguments) -> anyhow::Result<R
     };
 
     let warmup = Duration::from_secs(arguments.messages.map_or(arguments.warmup.into(), |_| 0));
+    let latency_micros = RefCell::new(Histogram::new(3)?);
+    let started = Instant::now();
     let run = Run {
         workload,
-        started: Instant::now(),
+        started,
         limit: Cell::new(arguments.messages.unwrap_or(u64::MAX)),
         sent: Cell::new(0),
         stored: Cell::new(0),
         consumed: Cell::new(0),
-        may_send: Arc::new(Notify::new()),
-        latency_micros: RefCell::new(Histogram::new(3)?),
-        warm_at: Instant::now() + warmup,
+        may_send: Notify::new(),
+        latency_micros,
+        warm_at: started + warmup,
     };
-    run.start_pacer();
     let mut consumer = Consumers::new(&run, &mut consuming, consumers.len());
     let (window, kept_up) = tokio::select! {
+        biased;
+        Err(error) = run.pace() => return Err(error.into()),
         measured = run.measure(arguments) => measured?,
         Err(error) = run.produce(&mut producing, &producers, &entries) => return Err(error),
         Err(error) = consumer.consume() => return Err(error),
@@ -88,18 +91,11 @@ fn due_time(started: Instant, rate: u32, number: u64) -> Instant {
 }
 
 impl Run<'_> {
-    /// Tokio's timers tick in milliseconds, which would show in the latency. A thread's do not.
-    fn start_pacer(&self) {
-        let Some(rate) = self.workload.rate else { return };
-        let (started, may_send) = (self.started, Arc::downgrade(&self.may_send));
-        let step = self.workload.entry_messages().max(u64::from(rate) / 10_000);
-        std::thread::spawn(move || {
-            for number in (0..).step_by(step as usize) {
-                std::thread::sleep(due_time(started, rate, number).duration_since(Instant::now()));
-                let Some(may_send) = may_send.upgrade() else { return };
-                may_send.notify_one();
-            }
-        });
+    /// Wakes the producers whenever an entry is due.
+    async fn pace(&self) -> std::io::Result<()> {
+        let Some(rate) = self.workload.rate else { return Ok(()) };
+        let period = Duration::from_secs(self.workload.entry_messages()) / rate;
+        pacer::tick_every(period.max(PACE_MIN), || self.may_send.notify_one()).await
     }
 
     /// Messages that count: stored, and consumed if there are consumers.

@@ -96,8 +96,11 @@ impl Dispatcher for Single {
     }
 
     fn delivered_parcel(&self, offset: Offset) -> Option<Span> {
-        let index = self.delivered.partition_point(|parcel| parcel.end <= offset);
-        self.delivered.get(index).copied().filter(|parcel| parcel.contains(offset))
+        let ahead = offset.0.checked_sub(self.delivered.front()?.start.0)? as usize;
+        let holder =
+            |index| self.delivered.get(index).copied().filter(|span| span.contains(offset));
+        // Unbatched entries have one offset each, so no search is needed for them.
+        holder(ahead).or_else(|| holder(self.delivered.partition_point(|span| span.end <= offset)))
     }
 
     fn holdings(&self) -> Option<&Holdings> {
