@@ -1,0 +1,161 @@
+//! Starts the binary on free loopback ports, and runs its client commands.
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, Read, Write};
+use std::net::TcpStream;
+use std::path::PathBuf;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::TempDir;
+
+pub const DEADLINE: Duration = Duration::from_secs(60);
+
+pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
+    let started = Instant::now();
+    loop {
+        if let Some(found) = check() {
+            return found;
+        }
+        assert!(started.elapsed() < DEADLINE, "gave up waiting for {what}");
+        std::thread::sleep(Duration::from_millis(10));
+    }
+}
+
+pub fn swarmlog() -> Command {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_swarmlog"));
+    command.env_clear().stdin(Stdio::null());
+    command
+}
+
+/// Killed when dropped.
+pub struct Process(pub Child);
+
+impl Process {
+    pub fn wait(&mut self) -> ExitStatus {
+        wait_for("a process to end", || self.0.try_wait().unwrap())
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        drop(self.0.kill().and_then(|()| self.0.wait()));
+    }
+}
+
+#[derive(Debug)]
+pub struct Ran {
+    pub is_success: bool,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Ran {
+    #[track_caller]
+    pub fn output(self) -> String {
+        assert!(self.is_success, "{self:?}");
+        self.stdout
+    }
+
+    #[track_caller]
+    pub fn failed_with(&self, words: &str) {
+        assert!(!self.is_success && self.stderr.contains(words), "{self:?}");
+    }
+}
+
+pub fn run(command: &mut Command, input: &[u8]) -> Ran {
+    let folder = tempfile::tempdir().unwrap();
+    let [stdin, stdout, stderr] = ["in", "out", "err"].map(|name| folder.path().join(name));
+    fs::write(&stdin, input).unwrap();
+    command.stdin(File::open(stdin).unwrap());
+    command.stdout(File::create(&stdout).unwrap()).stderr(File::create(&stderr).unwrap());
+    let is_success = Process(command.spawn().unwrap()).wait().success();
+    let [stdout, stderr] = [stdout, stderr].map(|path| fs::read_to_string(path).unwrap());
+    Ran { is_success, stdout, stderr }
+}
+
+pub struct Broker {
+    process: Process,
+    folder: TempDir,
+    pub pulsar: String,
+    pub http: String,
+}
+
+impl Broker {
+    pub fn start(settings: &[&str]) -> Self {
+        Self::start_in(tempfile::tempdir().unwrap(), settings)
+    }
+
+    pub fn start_in(folder: TempDir, settings: &[&str]) -> Self {
+        let mut command = serve(&folder);
+        command.args(settings.iter().flat_map(|setting| ["--set", setting]));
+        Self::spawn(command, folder)
+    }
+
+    pub fn spawn(mut command: Command, folder: TempDir) -> Self {
+        let log = folder.path().join("log");
+        command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
+        let mut process = Process(command.spawn().unwrap());
+        let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
+        let [pulsar, http] = [(); 2].map(|()| {
+            let line = lines.next().unwrap_or_else(|| panic!("{:?}", fs::read_to_string(&log)));
+            line.unwrap().split_once("://").unwrap().1.to_owned()
+        });
+        Self { process, folder, pulsar, http }
+    }
+
+    pub fn folder(&self) -> &TempDir {
+        &self.folder
+    }
+
+    pub fn kill(self) -> TempDir {
+        self.folder
+    }
+
+    pub fn stop(mut self) -> TempDir {
+        kill_process(Pid::from_child(&self.process.0), Signal::TERM).unwrap();
+        assert_eq!(self.process.wait().code(), Some(0));
+        self.folder
+    }
+
+    /// Returns the log.
+    pub fn await_log(&self, words: &str) -> String {
+        let read = || fs::read_to_string(self.folder.path().join("log")).unwrap();
+        wait_for(words, || Some(read()).filter(|log| log.contains(words)))
+    }
+
+    pub fn resident_megabytes(&self) -> usize {
+        let pid = self.process.0.id().to_string();
+        let kibibytes = run(Command::new("ps").args(["-o", "rss=", "-p", &pid]), b"").output();
+        kibibytes.trim().parse::<usize>().unwrap() / 1024
+    }
+
+    /// Runs a client command, whose words are separated by spaces.
+    pub fn run(&self, words: &str, input: impl AsRef<[u8]>) -> Ran {
+        let url = format!("pulsar://{}", self.pulsar);
+        run(swarmlog().args(words.split(' ')).args(["--url", &url]), input.as_ref())
+    }
+
+    /// Returns the status and the body.
+    pub fn request(&self, method: &str, path: &str, body: &str) -> (u16, String) {
+        let mut stream = TcpStream::connect(&self.http).unwrap();
+        stream.set_read_timeout(Some(DEADLINE)).unwrap();
+        let headers = format!("Host: test\r\nConnection: close\r\nContent-Length: {}", body.len());
+        write!(stream, "{method} /admin/v2/{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").unwrap();
+        let mut response = String::new();
+        stream.read_to_string(&mut response).unwrap();
+        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+    }
+}
+
+pub fn serve(folder: &TempDir) -> Command {
+    let mut command = swarmlog();
+    command.args(["serve", "--set", "brokerServicePort=0", "--set", "webServicePort=0"]);
+    command.arg("--data-dir").arg(data(folder, ""));
+    command
+}
+
+pub fn data(folder: &TempDir, path: &str) -> PathBuf {
+    folder.path().join("data").join(path)
+}
