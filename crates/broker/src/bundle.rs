@@ -119,6 +119,7 @@ impl Machines {
             Command::Reject { ticket, refusal } => {
                 turn.send_in_order(session, Event::Published { ticket, answer: Err(refusal) });
             }
+            Command::EvictProducer { producer } => self.producers.evict(turn, session, producer),
             Command::CloseProducer { request, producer } => {
                 self.producers.remove(session, producer);
                 turn.send_in_order(session, Event::Done { request, answer: Ok(()) });

@@ -3,38 +3,42 @@
 //! A request first stages whatever must be durable, and takes effect as a step behind it. One that
 //! needs the stored index waits for a job, and later requests on its subscription wait with it.
 
+mod admission;
 mod courier;
 mod dispatch;
 mod feed;
 mod fetch;
 mod group;
+mod line;
 mod locate;
 mod positions;
 mod requests;
+mod slots;
 mod tail;
 mod window;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 use rustc_hash::FxHashMap;
-use swarmlog_model::limits::SUBSCRIPTION_CONSUMERS_MAX;
 use swarmlog_model::{
     ConsumerId, ConsumerRequest, Event, Refusal, RefusalKind, RequestId, SessionId, Span,
-    Subscribe, SubscriptionType, UnixMillis,
+    Subscribe, UnixMillis,
 };
 
+use self::admission::Finding;
 use self::courier::Courier;
 pub(crate) use self::fetch::{Fetch, Fetched};
 use self::group::{Address, Member, MemberKey};
+use self::line::Line;
 pub(crate) use self::locate::{Locate, Located};
-use self::positions::{Known, Obstacle, Positions};
+use self::positions::{Known, Positions};
+use self::requests::Obstacle;
+use self::slots::Slots;
 pub use self::tail::CacheBudget;
 use crate::BundleOptions;
-use crate::cursor::Cursor;
 use crate::job::Work;
 use crate::log::Record;
-use crate::state::{State, Subscription, SubscriptionId};
+use crate::state::{State, SubscriptionId};
 use crate::turn::{Step, Turn};
 
 /// How long a reader's cursor waits for the client to come back after a seek.
@@ -42,12 +46,6 @@ const SEEK_GRACE: Duration = Duration::from_secs(60);
 /// How long consumers are told why their subscription cannot be read, before it is tried again.
 const UNREADABLE_PAUSE: Duration = Duration::from_secs(5);
 const TEND_INTERVAL: Duration = Duration::from_millis(500);
-const HELD_BYTES_MAX: usize = 16 << 20;
-
-enum Slot {
-    Opening(RequestId),
-    Attached(SubscriptionId, MemberKey),
-}
 
 /// Who made a request.
 #[derive(Clone, Copy)]
@@ -68,14 +66,7 @@ pub(crate) enum ConsumerStep {
 /// What waits for the stored index.
 enum Waiter {
     Join(SessionId, Box<Subscribe>),
-    Request(Caller, ConsumerRequest),
-}
-
-#[derive(Default)]
-struct Held {
-    waiters: VecDeque<Waiter>,
-    /// Of all that were ever added.
-    weight: usize,
+    Line(SubscriptionId),
 }
 
 /// A subscription whose consumers the broker has closed, and expects back.
@@ -85,8 +76,8 @@ struct Absence {
 }
 
 pub(crate) struct Consumers {
-    slots: FxHashMap<SessionId, FxHashMap<ConsumerId, Slot>>,
-    held: FxHashMap<SubscriptionId, Held>,
+    slots: Slots,
+    lines: FxHashMap<SubscriptionId, Line>,
     absences: FxHashMap<SubscriptionId, Absence>,
     courier: Courier,
     last_member: MemberKey,
@@ -97,8 +88,8 @@ pub(crate) struct Consumers {
 impl Consumers {
     pub fn new(options: &BundleOptions) -> Self {
         Self {
-            slots: FxHashMap::default(),
-            held: FxHashMap::default(),
+            slots: Slots::default(),
+            lines: FxHashMap::default(),
             absences: FxHashMap::default(),
             courier: Courier::new(options.cache.clone()),
             last_member: MemberKey(0),
@@ -114,14 +105,13 @@ impl Consumers {
         {
             return turn.send_in_order(session, subscribe.answer(Err(refusal)));
         }
-        let slot = Slot::Opening(subscribe.request);
-        self.slots.entry(session).or_default().insert(subscribe.consumer, slot);
-        then_join(turn, session, subscribe, Known::default());
+        self.slots.open(session, &subscribe);
+        then_join(turn, session, subscribe, Known::new());
     }
 
     pub fn flow(&mut self, session: SessionId, consumer: ConsumerId, permits: u32) {
-        if let Some(&Slot::Attached(subscription, member)) = self.slot(session, consumer) {
-            self.courier.grant(subscription, member, permits);
+        if let Some(member) = self.member(self.slots.caller(Address { session, consumer })) {
+            member.permits = member.permits.saturating_add(permits.into());
         }
     }
 
@@ -133,19 +123,32 @@ impl Consumers {
         request: ConsumerRequest,
     ) {
         let address = Address { session, consumer };
-        let caller = match self.slot(session, consumer) {
-            Some(&Slot::Attached(subscription, member)) => {
-                Some(Caller { address, subscription, member })
-            }
-            _ => None,
-        };
-        if matches!(request, ConsumerRequest::Close { .. }) {
-            self.free_slot(address);
-            caller.inspect(|caller| self.courier.stop_sending(caller.subscription, caller.member));
+        let caller = self.slots.caller(address);
+        let is_close = matches!(request, ConsumerRequest::Close { .. });
+        if is_close {
+            self.slots.free(address);
         }
-        match caller {
-            Some(caller) => self.submit(turn, caller, request, Known::default()),
-            None => refuse(turn, address, request, requests::consumer_not_found()),
+        let Some(caller) = caller else {
+            return refuse(turn, address, request, requests::consumer_not_found());
+        };
+        if !is_close && self.lines.get(&caller.subscription).is_some_and(Line::is_full) {
+            // Dropping just this request would lose an acknowledgement without a word.
+            tracing::warn!(%session, "closing a consumer: too many requests wait for the index");
+            self.request(turn, session, consumer, ConsumerRequest::Close { request: None });
+            turn.send(session, Event::ConsumerClosed { consumer });
+            return refuse(turn, address, request, requests::consumer_not_found());
+        }
+        if let Some(member) = self.member(Some(caller)) {
+            member.is_leaving |= is_close;
+            member.rewinds += u32::from(matches!(request, ConsumerRequest::Redeliver { .. }));
+        }
+        match self.lines.get_mut(&caller.subscription) {
+            Some(line) => line.push(caller, request),
+            None => {
+                let mut line = Line::default();
+                line.push(caller, request);
+                self.work_off(turn, caller.subscription, line, &Ok(Known::new()));
+            }
         }
     }
 
@@ -154,11 +157,10 @@ impl Consumers {
     }
 
     pub fn disconnect(&mut self, turn: &mut Turn, session: SessionId) {
-        let slots = self.slots.get(&session).into_iter().flatten();
-        for consumer in slots.map(|(&consumer, _)| consumer).collect::<Vec<_>>() {
+        for consumer in self.slots.consumers_of(session) {
             self.request(turn, session, consumer, ConsumerRequest::Close { request: None });
         }
-        self.slots.remove(&session);
+        self.slots.remove_session(session);
         self.courier.disconnect(session);
     }
 
@@ -195,7 +197,7 @@ impl Consumers {
             }
             ConsumerStep::Unsubscribed(caller, request) => {
                 let Address { session, consumer } = caller.address;
-                self.detach_slot(caller.address, caller.member);
+                self.slots.detach(caller.address, caller.member);
                 self.close_consumers(turn, caller.subscription);
                 turn.send(session, Event::Unsubscribed { request, consumer, answer: Ok(()) });
             }
@@ -216,28 +218,16 @@ impl Consumers {
             tracing::error!(%error, "cannot read the index");
             RefusalKind::Storage.because(error)
         });
-        let (caller, request) = match located.waiter {
-            Waiter::Request(caller, request) => (caller, request),
-            Waiter::Join(session, subscribe) => {
-                return match found {
-                    Ok(known) => then_join(turn, session, subscribe, known),
-                    Err(refusal) => self.refuse_join(turn, session, &subscribe, refusal),
-                };
+        match (located.waiter, found) {
+            (Waiter::Join(session, subscribe), Ok(known)) => {
+                then_join(turn, session, subscribe, known)
             }
-        };
-        let held = self.held.remove(&caller.subscription).unwrap_or_default();
-        match found {
-            Ok(known) => self.submit(turn, caller, request, known),
-            Err(refusal) => refuse(turn, caller.address, request, refusal),
-        }
-        for waiter in held.waiters {
-            match waiter {
-                Waiter::Request(caller, request) => {
-                    self.submit(turn, caller, request, Known::default());
-                }
-                Waiter::Join(session, subscribe) => {
-                    then_join(turn, session, subscribe, Known::default());
-                }
+            (Waiter::Join(session, subscribe), Err(why)) => {
+                self.refuse_join(turn, session, &subscribe, why)
+            }
+            (Waiter::Line(id), found) => {
+                let line = self.lines.remove(&id).expect("a line waits for its job");
+                self.work_off(turn, id, line, &found);
             }
         }
     }
@@ -257,25 +247,43 @@ impl Consumers {
         (self.courier.is_busy() || !self.absences.is_empty()).then_some(self.next_tending)
     }
 
-    fn submit(&mut self, turn: &mut Turn, caller: Caller, request: ConsumerRequest, known: Known) {
-        if let Some(held) = self.held.get_mut(&caller.subscription) {
-            held.weight += request.weight();
-            if held.weight > HELD_BYTES_MAX && !matches!(request, ConsumerRequest::Close { .. }) {
-                let refusal = RefusalKind::Storage.because("too many requests wait for the index");
-                return refuse(turn, caller.address, request, refusal);
-            }
-            return held.waiters.push_back(Waiter::Request(caller, request));
-        }
-        let group = self.courier.group_mut(caller.subscription);
-        match requests::perform(turn, group, caller, &request, &known, self.ack_delay_max) {
-            Ok(()) => {}
-            Err(Obstacle::Refused(refusal)) => {
+    /// The caller's member, whose group is served when the bundle settles.
+    fn member(&mut self, caller: Option<Caller>) -> Option<&mut Member> {
+        self.courier.wake(caller?.subscription)?.members.get_mut(caller?.member)
+    }
+
+    /// Performs requests until one needs a job. After a job that failed, those are refused.
+    fn work_off(
+        &mut self,
+        turn: &mut Turn,
+        id: SubscriptionId,
+        mut line: Line,
+        found: &Result<Known, Refusal>,
+    ) {
+        let nothing = &Known::new();
+        let known = found.as_ref().unwrap_or(nothing);
+        while let Some((caller, request)) = line.first() {
+            let group = self.courier.group_mut(id);
+            let performed =
+                requests::perform(turn, group, *caller, request, known, self.ack_delay_max);
+            let refusal = match (performed, found) {
+                (Ok(()), _) => None,
+                (Err(Obstacle::Refused(refusal)), _) => Some(refusal),
+                (Err(Obstacle::NeedsIndex), Err(refusal)) => Some(refusal.clone()),
+                (Err(Obstacle::NeedsIndex), Ok(_)) => {
+                    let group = self.courier.group_mut(id).expect("its member has just asked");
+                    let query =
+                        line.query(&Positions::new(turn.state, group.topic, Some(group), nothing));
+                    self.lines.insert(id, line);
+                    return turn.run(Work::Locate(Locate::new(query, Waiter::Line(id))));
+                }
+            };
+            if let (Some((caller, request)), Some(refusal)) = (line.pop(), refusal) {
                 refuse(turn, caller.address, request, refusal);
             }
-            Err(Obstacle::Unknown(query)) => {
-                self.held.insert(caller.subscription, Held::default());
-                turn.run(Work::Locate(Locate::new(query, known, Waiter::Request(caller, request))));
-            }
+        }
+        for (session, subscribe) in line.newcomers {
+            then_join(turn, session, subscribe, Known::new());
         }
     }
 
@@ -286,64 +294,52 @@ impl Consumers {
         subscribe: Box<Subscribe>,
         known: Known,
     ) {
-        if !self.is_opening(session, &subscribe) {
+        if !self.slots.is_opening(session, &subscribe) {
             let refusal =
                 RefusalKind::NotAllowed.because("the consumer was closed while it opened");
             return turn.send(session, subscribe.answer(Err(refusal)));
         }
-        match find_or_create(turn, &subscribe, &known) {
-            Ok(None) => then_join(turn, session, subscribe, known),
-            Ok(Some(id)) => match self.held.get_mut(&id) {
-                Some(held) => held.waiters.push_back(Waiter::Join(session, subscribe)),
-                None => match self.check_admission(id, subscribe.kind) {
-                    Ok(()) => self.attach(turn, session, &subscribe, id),
-                    Err(refusal) => self.refuse_join(turn, session, &subscribe, refusal),
-                },
-            },
-            Err(Obstacle::Refused(refusal)) => {
-                self.refuse_join(turn, session, &subscribe, refusal);
+        match admission::find_or_create(turn, &subscribe, &known) {
+            Ok(Finding::Staged) => then_join(turn, session, subscribe, known),
+            Ok(Finding::Needs(query)) => {
+                turn.run(Work::Locate(Locate::new(query, Waiter::Join(session, subscribe))));
             }
-            Err(Obstacle::Unknown(query)) => {
-                turn.run(Work::Locate(Locate::new(query, known, Waiter::Join(session, subscribe))));
+            Ok(Finding::Exists(id)) => {
+                if let Some(line) = self.lines.get_mut(&id) {
+                    line.newcomers.push((session, subscribe));
+                } else if let Err(refusal) = self.attach(turn, session, &subscribe, id) {
+                    self.refuse_join(turn, session, &subscribe, refusal);
+                }
             }
+            Err(refusal) => self.refuse_join(turn, session, &subscribe, refusal),
         }
     }
 
-    fn check_admission(
+    fn attach(
         &mut self,
+        turn: &mut Turn,
+        session: SessionId,
+        ask: &Subscribe,
         id: SubscriptionId,
-        kind: SubscriptionType,
     ) -> Result<(), Refusal> {
         if let Some(refusal) = self.absences.get(&id).and_then(|absence| absence.refusal.clone()) {
             return Err(refusal);
         }
-        let reason = match self.courier.group_mut(id) {
-            Some(group) if group.kind != kind => {
-                format!("the subscription has consumers of type {:?}", group.kind)
-            }
-            Some(_) if kind == SubscriptionType::Exclusive => {
-                "an exclusive consumer is already connected".into()
-            }
-            Some(group) if group.members.len() >= SUBSCRIPTION_CONSUMERS_MAX => {
-                format!("the subscription has its limit of {SUBSCRIPTION_CONSUMERS_MAX} consumers")
-            }
-            _ => return Ok(()),
-        };
-        Err(RefusalKind::ConsumerBusy.because(reason))
-    }
-
-    fn attach(&mut self, turn: &mut Turn, session: SessionId, ask: &Subscribe, id: SubscriptionId) {
+        self.courier
+            .group_mut(id)
+            .map_or(Ok(()), |group| admission::check_room(group, ask.kind))?;
         self.absences.remove(&id);
         self.last_member.0 += 1;
-        let slot = Slot::Attached(id, self.last_member);
-        self.slots.entry(session).or_default().insert(ask.consumer, slot);
+        let member = Member::new(self.last_member, session, ask);
+        self.slots.attach(Caller { address: member.address, subscription: id, member: member.key });
         turn.send(session, ask.answer(Ok(())));
-        self.courier.join(turn, id, ask.kind, Member::new(self.last_member, session, ask));
+        self.courier.join(turn, id, ask.kind, member);
+        Ok(())
     }
 
     fn refuse_join(&mut self, turn: &mut Turn, session: SessionId, ask: &Subscribe, why: Refusal) {
-        if self.is_opening(session, ask) {
-            self.free_slot(Address { session, consumer: ask.consumer });
+        if self.slots.is_opening(session, ask) {
+            self.slots.free(Address { session, consumer: ask.consumer });
         }
         turn.send(session, ask.answer(Err(why)));
     }
@@ -351,56 +347,11 @@ impl Consumers {
     fn close_consumers(&mut self, turn: &mut Turn, subscription: SubscriptionId) {
         for member in self.courier.disband(subscription) {
             let Address { session, consumer } = member.address;
-            if self.detach_slot(member.address, member.key) {
+            if self.slots.detach(member.address, member.key) {
                 turn.send(session, Event::ConsumerClosed { consumer });
             }
         }
     }
-
-    fn slot(&self, session: SessionId, consumer: ConsumerId) -> Option<&Slot> {
-        self.slots.get(&session)?.get(&consumer)
-    }
-
-    fn is_opening(&self, session: SessionId, subscribe: &Subscribe) -> bool {
-        let slot = self.slot(session, subscribe.consumer);
-        matches!(slot, Some(Slot::Opening(request)) if *request == subscribe.request)
-    }
-
-    /// Frees the slot unless its id has since been closed or used again.
-    fn detach_slot(&mut self, address: Address, member: MemberKey) -> bool {
-        let slot = self.slot(address.session, address.consumer);
-        let is_current = matches!(slot, Some(Slot::Attached(_, key)) if *key == member);
-        if is_current {
-            self.free_slot(address);
-        }
-        is_current
-    }
-
-    fn free_slot(&mut self, address: Address) {
-        self.slots.get_mut(&address.session).map(|slots| slots.remove(&address.consumer));
-    }
-}
-
-/// Returns `None` if a durable subscription was staged, and is yet to be committed.
-fn find_or_create(
-    turn: &mut Turn,
-    subscribe: &Subscribe,
-    known: &Known,
-) -> Result<Option<SubscriptionId>, Obstacle> {
-    let topic = turn.existing_topic(&subscribe.topic)?;
-    let name = subscribe.subscription.clone();
-    if let Some(id) = turn.state.subscription_named(topic, &name, subscribe.durable) {
-        return Ok(Some(id));
-    }
-    let floor = Positions::new(turn.state, topic, None, known).start(subscribe.start)?;
-    if subscribe.durable {
-        turn.stage_subscription(topic, name, floor)?;
-        return Ok(None);
-    }
-    let id = turn.next_subscription_id()?;
-    let reader = Subscription { topic, name, durable: false, cursor: Cursor::at(floor) };
-    turn.state.add_subscription(id, reader).expect("the topic exists");
-    Ok(Some(id))
 }
 
 fn forget_if_reader(state: &mut State, id: SubscriptionId) {

@@ -44,7 +44,7 @@ impl Row {
 }
 
 /// Asks for the first entry that ends after an offset, or that was published at or after a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Target {
     Offset(Offset),
     Time(UnixMillis),

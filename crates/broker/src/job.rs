@@ -26,7 +26,7 @@ impl Stores {
             let first_new = parcels.len();
             match entry.entry.layout {
                 Layout::Batch => parcels.extend(self.cutter.cut_by_key(entry)),
-                Layout::Single | Layout::Chunk => parcels.push(entry),
+                Layout::Single => parcels.push(entry),
             }
             weight += parcels[first_new..].iter().map(|part| part.entry.weight()).sum::<usize>();
             if weight >= CUT_BYTES_MAX {

@@ -67,8 +67,7 @@ impl Producers {
         if self.pause.is_some() {
             // Closing keeps order: no later entry can slip in if room returns a moment from now.
             // The client learns the cause when it opens the producer again.
-            self.remove(session, producer);
-            return turn.send_in_order(session, Event::ProducerClosed { producer });
+            return self.evict(turn, session, producer);
         }
         let end = &mut turn.state.topics.get_mut(&topic).expect("topics stay").staged_end;
         let offset = std::mem::replace(end, *end + entry.count);
@@ -77,6 +76,11 @@ impl Producers {
         turn.log.stage(record, turn.now);
         let answer = Ok(MessageId { topic, offset });
         turn.send_in_order(session, Event::Published { ticket, answer });
+    }
+
+    pub fn evict(&mut self, turn: &mut Turn, session: SessionId, producer: ProducerId) {
+        self.remove(session, producer);
+        turn.send_in_order(session, Event::ProducerClosed { producer });
     }
 
     pub fn remove(&mut self, session: SessionId, producer: ProducerId) {

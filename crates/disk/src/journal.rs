@@ -12,14 +12,16 @@ use crate::contents::Contents;
 use crate::file_system::{Access, Doing, FileSystem, JOURNAL_FOLDER};
 use crate::recovery::Survey;
 use crate::segment::{
-    FIRST_FRAME, FRAME_HEADER_BYTES, OwnFrame, SEGMENT_BYTES_MAX, Segment, address_of, number_of,
-    path_of, place_of,
+    FIRST_FRAME, FRAME_HEADER_BYTES, SEGMENT_BYTES_MAX, Segment, address_of, number_of, path_of,
+    place_of,
 };
 use crate::segment_writer::SegmentWriter;
 use crate::segments::{Active, Segments};
 
 /// The next segment, allocated ahead. On a full disk it is the room for acknowledgements.
 const SPARE_PATH: &str = "journal/spare";
+/// Never allocated to a segment, so that a seal and the metadata still find room.
+const SLACK_BYTES: u64 = 1 << 20;
 
 #[derive(Clone, Copy, Debug)]
 pub struct JournalOptions {
@@ -47,8 +49,6 @@ pub(crate) struct Journal {
     options: JournalOptions,
     writer: SegmentWriter,
     has_spare: bool,
-    /// No header on the disk says yet that the last frames are durable.
-    needs_mark: bool,
 }
 
 impl Journal {
@@ -57,6 +57,8 @@ impl Journal {
         assert!(options.segment_bytes <= SEGMENT_BYTES_MAX / 2);
         let last = last_segment(&*files)?;
         let survey = last.map(|last| survey_end(&*files, last)).transpose()?;
+        // On a full disk, this is the room for the new segment.
+        survey.as_ref().map(Survey::free_unused).transpose()?;
         let segment = create_segment(&*files, last.unwrap_or(0) + 1, options)?;
         if let Some(survey) = survey {
             survey.seal(&*files)?;
@@ -66,7 +68,6 @@ impl Journal {
             segments: Arc::new(Segments::new(files, segment)),
             options,
             has_spare: false,
-            needs_mark: false,
         })
     }
 
@@ -97,7 +98,6 @@ impl Journal {
         if self.options.sync {
             self.writer.sync()?;
         }
-        self.needs_mark = true;
         let mut active = self.segments.active.lock();
         for (frame, &address) in frames.iter().zip(addresses) {
             let (_, start) = place_of(address);
@@ -106,19 +106,12 @@ impl Journal {
         Ok(())
     }
 
-    /// Records that the last group is durable, so that damage to it is not taken for a torn tail.
     pub fn mark(&mut self) -> Result<(), StoreError> {
-        if std::mem::take(&mut self.needs_mark) {
-            self.writer.sync()?;
-            self.writer.push_own(OwnFrame::Mark, &[])?;
-            self.writer.write()?;
-            self.writer.sync()?;
-        }
-        Ok(())
+        self.writer.mark()
     }
 
     pub fn roll(&mut self) -> Result<(), StoreError> {
-        self.writer.sync()?;
+        self.writer.mark()?;
         let number = self.writer.segment.number + 1;
         let segment = create_segment(&*self.segments.files, number, self.options)?;
         self.has_spare = false;
@@ -126,7 +119,6 @@ impl Journal {
         let contents = self.segments.active.lock().contents.encode();
         std::mem::replace(&mut self.writer, next).seal(&contents)?;
         *self.segments.active.lock() = Active { segment, contents: Contents::default() };
-        self.needs_mark = false;
         Ok(())
     }
 
@@ -143,7 +135,7 @@ impl Journal {
             let spare = open_spare(files);
             self.has_spare = spare.is_ok_and(|spare| {
                 spare.size().is_ok_and(|found| found >= size)
-                    || (available() >= size && spare.allocate(size).is_ok())
+                    || (available() >= size + SLACK_BYTES && spare.allocate(size).is_ok())
             });
         }
         self.has_spare && available() >= self.options.reserve_bytes
@@ -165,9 +157,11 @@ fn create_segment(
     options: JournalOptions,
 ) -> Result<Arc<Segment>, StoreError> {
     let spare = open_spare(files).doing("create", SPARE_PATH)?;
-    if let Err(error) = spare.allocate(options.segment_bytes as u64) {
-        // What room there is may still carry the acknowledgements.
-        tracing::warn!(%error, "cannot allocate a whole segment");
+    // Short of room, it takes most of what there is, which may still carry the acknowledgements.
+    let available = files.space().map_or(0, |space| space.available_bytes);
+    let size = (options.segment_bytes as u64).min(available.saturating_sub(SLACK_BYTES));
+    if let Some(Err(error)) = (size > 0).then(|| spare.allocate(size)) {
+        tracing::warn!(%error, "cannot allocate a segment");
     }
     let segment = Segment::format(spare, number, files.salt())?;
     files.rename(SPARE_PATH, &segment.path).doing("create", &segment.path)?;
@@ -193,12 +187,12 @@ fn survey_end(files: &dyn FileSystem, last: u32) -> Result<Survey, StoreError> {
     if segment.contents()?.is_some() {
         return Err(missing(last + 1));
     }
-    let survey = Survey::take(segment)?;
+    let survey = Survey::take(Arc::new(segment))?;
     if survey.is_empty() && last > 1 {
         let previous = Segment::open(files, last - 1)?;
         match previous.contents()? {
             Some(_) => previous.sync()?,
-            None => Survey::take(previous)?.seal(files)?,
+            None => Survey::take(Arc::new(previous))?.seal(files)?,
         }
     }
     Ok(survey)

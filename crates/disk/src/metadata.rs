@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use parking_lot::Mutex;
-use redb::{Database, ReadableDatabase, ReadableTable, TableDefinition};
+use redb::{Database, ReadableDatabase, ReadableTable, ReadableTableMetadata, TableDefinition};
 use swarmlog_model::store::{MetadataStore, StoreError, Version};
 
 use crate::directory::Directory;
@@ -25,8 +25,9 @@ impl LocalMetadata {
     pub fn open(directory: &Directory) -> Result<Self, StoreError> {
         let path = directory.root().join(FILE_NAME);
         let names = directory.list(JOURNAL_FOLDER).doing("list", JOURNAL_FOLDER)?;
+        let has_segments = names.iter().any(|name| number_of(name).is_some());
         if path.metadata().map_or(true, |file| file.len() == 0) {
-            if names.iter().any(|name| number_of(name).is_some()) {
+            if has_segments {
                 return Err(StoreError::Damaged(format!("{FILE_NAME} is missing or empty")));
             }
             // Built under another name, so that a crash leaves no half of a database.
@@ -37,7 +38,14 @@ impl LocalMetadata {
             directory.sync_folder(".").doing("sync", "the data directory")?;
         }
         let metadata = Self { path, database: Mutex::new(None) };
-        metadata.with_database(|_| Ok(()))?;
+        let has_keys = metadata.with_database(|database| {
+            Ok(!database.begin_read()?.open_table(TABLE)?.is_empty()?)
+        })?;
+        if has_keys && !has_segments {
+            return Err(StoreError::Damaged(format!(
+                "every segment in {JOURNAL_FOLDER} is missing"
+            )));
+        }
         Ok(metadata)
     }
 

@@ -6,8 +6,8 @@ use swarmlog_model::store::StoreError;
 
 use crate::aligned::{BLOCK_BYTES, block_end, block_start};
 use crate::contents::Contents;
-use crate::file_system::{FileSystem, TORN_FOLDER, write_durably};
-use crate::segment::{FIRST_FRAME, FRAME_HEADER_BYTES, OWN_LEDGER, OwnFrame, Segment, Window};
+use crate::file_system::{Doing, FileSystem, TORN_FOLDER, write_durably};
+use crate::segment::{FIRST_FRAME, FRAME_HEADER_BYTES, OwnFrame, Segment, Window};
 use crate::segment_writer::SegmentWriter;
 
 const STEP_BYTES: usize = 1 << 20;
@@ -33,7 +33,7 @@ pub(crate) struct Survey {
 
 impl Survey {
     /// Reads the whole segment, and changes nothing.
-    pub fn take(segment: Segment) -> Result<Self, StoreError> {
+    pub fn take(segment: Arc<Segment>) -> Result<Self, StoreError> {
         let mut window = Window::new(&segment, STEP_BYTES);
         let mut contents = Contents::default();
         let (mut end, mut durable_end) = (FIRST_FRAME, FIRST_FRAME);
@@ -42,25 +42,40 @@ impl Survey {
                 // An interrupted seal, which is done again.
                 Some((header, _)) if header.is(OwnFrame::Contents) => break Tail::Zeros,
                 Some((header, _)) => {
-                    if header.ledger != OWN_LEDGER {
-                        contents.add(header.ledger, end..end + header.frame_size());
-                    }
+                    contents.add(header.ledger, end..end + header.frame_size());
                     durable_end = header.durable_end as usize;
                     end += header.frame_size();
                 }
                 None => break examine_tail(&segment, &mut window, end)?,
             }
         };
+        if segment.marked_end()?.is_some_and(|marked| marked > end) {
+            return Err(segment.damage_at(end));
+        }
         let torn_end = match tail {
             Tail::Zeros => None,
             Tail::Torn { end } => Some(end),
             Tail::Committed => return Err(segment.damage_at(end)),
         };
-        Ok(Self { segment: Arc::new(segment), contents, end, durable_end, torn_end })
+        Ok(Self { segment, contents, end, durable_end, torn_end })
     }
 
     pub fn is_empty(&self) -> bool {
         self.end == FIRST_FRAME && self.torn_end.is_none()
+    }
+
+    /// The table of contents, if the mark shows that no frame is missing from it.
+    pub fn complete_contents(self) -> Result<Contents, StoreError> {
+        match self.segment.marked_end()? {
+            Some(marked) if marked == self.end => Ok(self.contents),
+            _ => Err(self.segment.damage_at(self.end)),
+        }
+    }
+
+    /// Gives back the space that was allocated and never written.
+    pub fn free_unused(&self) -> Result<(), StoreError> {
+        let used = block_end(self.torn_end.unwrap_or(self.end)).min(self.segment.size()?);
+        self.segment.file.truncate(used as u64).doing("truncate", &self.segment.path)
     }
 
     /// Cuts a torn tail, of which it keeps a copy, and seals the segment.
@@ -81,6 +96,7 @@ impl Survey {
             segment.write_at(&blocks[..block_start(blocks.len())], start)?;
         }
         segment.sync()?;
+        segment.mark(end)?;
         SegmentWriter::resume(segment.clone(), end, STEP_BYTES)?.seal(&contents.encode())
     }
 }

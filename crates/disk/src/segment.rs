@@ -13,7 +13,10 @@ use crate::file_system::{Access, Doing, File, FileSystem, JOURNAL_FOLDER, open_c
 const VERSION: u8 = 1;
 const MAGIC: &[u8; 16] = b"swarmlog segment";
 const SEGMENT_HEADER_BYTES: usize = 1 + MAGIC.len() + 12;
-pub(crate) const FIRST_FRAME: usize = BLOCK_BYTES;
+/// The mark has a block of its own, so that no fault takes it along with the frames it vouches for.
+const MARK_POSITION: usize = BLOCK_BYTES;
+const MARK_BYTES: usize = 9;
+pub(crate) const FIRST_FRAME: usize = 2 * BLOCK_BYTES;
 pub(crate) const FRAME_HEADER_BYTES: usize = 32;
 pub(crate) const TRAILER_BYTES: usize = FRAME_HEADER_BYTES + 4;
 /// Keeps positions within 32 bits, and bounds a read by a length from the disk.
@@ -24,8 +27,6 @@ pub(crate) const OWN_LEDGER: LedgerId = LedgerId(0);
 
 #[derive(Clone, Copy)]
 pub(crate) enum OwnFrame {
-    /// Empty; written only to record how far the segment is durable.
-    Mark = 0,
     Contents = 1,
     /// Ends a sealed segment, and holds the position of its contents.
     Trailer = 2,
@@ -79,14 +80,11 @@ impl Segment {
     /// Durably turns an empty file into a segment. The caller then gives it its name.
     pub fn format(file: Arc<dyn File>, number: u32, salt: u32) -> Result<Self, StoreError> {
         let segment = Self { number, path: path_of(number), file, salt };
-        let mut first_block = AlignedBuffer::new(BLOCK_BYTES);
-        first_block[..SEGMENT_HEADER_BYTES].copy_from_slice(&block(VERSION, |out| {
+        segment.put_block(0, |out| {
             out.put_slice(MAGIC);
             out.put_u32_le(number);
             out.put_u32_le(salt);
-        }));
-        segment.write_at(&first_block, 0)?;
-        segment.sync()?;
+        })?;
         Ok(segment)
     }
 
@@ -151,6 +149,29 @@ impl Segment {
 
     fn header_checksum(&self, fields: &[u8], position: usize) -> u32 {
         crc32c::crc32c_append(self.salt ^ position as u32, fields)
+    }
+
+    /// Durably records that all before `durable_end` has been synced.
+    pub fn mark(&self, durable_end: usize) -> Result<(), StoreError> {
+        self.put_block(MARK_POSITION, |out| out.put_u32_le(durable_end as u32))
+    }
+
+    /// The last mark, unless there is none or it is damaged.
+    pub fn marked_end(&self) -> Result<Option<usize>, StoreError> {
+        let mut window = Window::new(self, 0);
+        let mark = Reader::of_block(window.bytes(MARK_POSITION, MARK_BYTES)?, VERSION);
+        Ok(mark.and_then(|mut mark| mark.u32_le()).ok().map(|end| end as usize))
+    }
+
+    fn put_block(
+        &self,
+        position: usize,
+        fill: impl FnOnce(&mut Vec<u8>),
+    ) -> Result<(), StoreError> {
+        let (content, mut padded) = (block(VERSION, fill), AlignedBuffer::new(BLOCK_BYTES));
+        padded[..content.len()].copy_from_slice(&content);
+        self.write_at(&padded, position)?;
+        self.sync()
     }
 
     /// Returns the table of contents, if the segment is sealed.

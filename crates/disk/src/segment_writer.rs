@@ -24,6 +24,7 @@ pub(crate) struct SegmentWriter {
     buffer_start: usize,
     end: usize,
     durable_end: usize,
+    marked_end: usize,
     /// Blocks before this have been written, if only with zeros.
     touched_end: usize,
     capacity: usize,
@@ -37,7 +38,16 @@ impl SegmentWriter {
         let mut window = Window::new(&segment, 0);
         let kept = window.bytes(buffer_start, end - buffer_start)?;
         buffer[..kept.len()].copy_from_slice(kept);
-        Ok(Self { segment, buffer, buffer_start, end, durable_end: end, touched_end: 0, capacity })
+        Ok(Self {
+            segment,
+            buffer,
+            buffer_start,
+            end,
+            durable_end: end,
+            marked_end: end,
+            touched_end: 0,
+            capacity,
+        })
     }
 
     pub fn end(&self) -> usize {
@@ -67,7 +77,7 @@ impl SegmentWriter {
         Ok(position)
     }
 
-    pub fn push_own(&mut self, kind: OwnFrame, content: &[u8]) -> Result<usize, StoreError> {
+    fn push_own(&mut self, kind: OwnFrame, content: &[u8]) -> Result<usize, StoreError> {
         self.push(OWN_LEDGER, kind as u64, &[content])
     }
 
@@ -109,6 +119,16 @@ impl SegmentWriter {
         if self.durable_end < self.end {
             self.segment.sync()?;
             self.durable_end = self.end;
+        }
+        Ok(())
+    }
+
+    /// Syncs, and records that, so that damage to the last group is not taken for a torn tail.
+    pub fn mark(&mut self) -> Result<(), StoreError> {
+        self.sync()?;
+        if self.marked_end < self.end {
+            self.segment.mark(self.end)?;
+            self.marked_end = self.end;
         }
         Ok(())
     }

@@ -10,6 +10,7 @@ use swarmlog_model::store::{FrameAddress, FrameVisitor, LedgerId, Slice, StoreEr
 
 use crate::contents::{Contents, GAP_BYTES_MAX};
 use crate::file_system::FileSystem;
+use crate::recovery::Survey;
 use crate::segment::{FRAME_HEADER_BYTES, Segment, Window, address_of, place_of};
 
 const OPEN_SEGMENTS_MAX: usize = 32;
@@ -47,14 +48,25 @@ impl Segments {
         Ok(segment)
     }
 
-    fn runs(&self, segment: &Segment, ledger: LedgerId) -> Result<Vec<Range<usize>>, StoreError> {
+    fn runs(
+        &self,
+        segment: &Arc<Segment>,
+        ledger: LedgerId,
+    ) -> Result<Vec<Range<usize>>, StoreError> {
         let active = self.active.lock();
         if active.segment.number == segment.number {
             return Ok(active.contents.runs_of(ledger));
         }
         drop(active);
-        let unsealed = || StoreError::Damaged(format!("{} has lost its end", segment.path));
-        Ok(segment.contents()?.ok_or_else(unsealed)?.runs_of(ledger))
+        let contents = match segment.contents() {
+            Ok(Some(contents)) => contents,
+            // The table is derived data, and its loss must not close every bundle.
+            _ => {
+                tracing::error!(segment = segment.path, "the table of contents is damaged");
+                Survey::take(segment.clone())?.complete_contents()?
+            }
+        };
+        Ok(contents.runs_of(ledger))
     }
 
     pub fn scan(

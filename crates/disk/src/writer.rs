@@ -92,7 +92,7 @@ impl Writer {
 
     /// Commits until the store is closed or a write fails.
     pub fn run(mut self) -> Result<(), StoreError> {
-        let mut room_checked = Instant::now();
+        let mut tended = Instant::now();
         loop {
             let mut state = self.queue.state.lock();
             if state.frames.is_empty() && !state.is_closing {
@@ -102,12 +102,13 @@ impl Writer {
             drop(state);
             match (is_idle, is_closing) {
                 (true, true) => return self.close(),
-                (true, false) => self.mark()?,
+                (true, false) => {}
                 (false, _) => self.commit_group()?,
             }
-            if room_checked.elapsed() >= TEND_INTERVAL {
+            if tended.elapsed() >= TEND_INTERVAL {
+                self.mark()?;
                 self.check_room();
-                room_checked = Instant::now();
+                tended = Instant::now();
             }
         }
     }

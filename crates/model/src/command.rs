@@ -19,6 +19,10 @@ pub enum Command {
         ticket: Ticket,
         refusal: Refusal,
     },
+    /// Closes a producer behind its earlier receipts, with [`Event::ProducerClosed`].
+    EvictProducer {
+        producer: ProducerId,
+    },
     CloseProducer {
         request: RequestId,
         producer: ProducerId,
@@ -93,6 +97,7 @@ impl Command {
             Self::Publish { ticket, .. } | Self::Reject { ticket, .. } => {
                 Some(Event::Published { ticket, answer: Err(refusal) })
             }
+            Self::EvictProducer { producer } => Some(Event::ProducerClosed { producer }),
             Self::CloseProducer { request, .. } => Some(Event::Done { request, answer: Ok(()) }),
             Self::Subscribe(subscribe) => Some(subscribe.answer(Err(refusal))),
             Self::Consumer { consumer, request } => request.refuse(consumer, refusal),

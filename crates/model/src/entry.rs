@@ -16,8 +16,6 @@ pub enum Layout {
     Single = 0,
     /// One or more messages, whose keys are known only by opening the body.
     Batch = 1,
-    /// A piece of a large message. All pieces must reach one consumer.
-    Chunk = 2,
 }
 
 /// The bytes of a batch, and what the door learnt from its header.

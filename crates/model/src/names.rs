@@ -94,7 +94,9 @@ impl TopicName {
 
 impl SubscriptionName {
     pub fn parse(text: &str) -> Result<Self, Refusal> {
-        check_text("subscription", text).map(|()| Self(text.into()))
+        // Clients take an invalid name for the topic's, and some then retry until they time out.
+        check_text("subscription", text).map_err(|fault| RefusalKind::NotAllowed.because(fault))?;
+        Ok(Self(text.into()))
     }
 }
 

@@ -15,6 +15,7 @@ pub enum RefusalKind {
     /// The request is malformed, too large, or does not fit the state that it meets.
     NotAllowed,
     Unsupported,
+    UnsupportedSchema,
     BadChecksum,
     TopicNotFound,
     TopicExists,

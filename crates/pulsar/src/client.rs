@@ -7,6 +7,7 @@ mod link;
 mod requests;
 
 use std::collections::VecDeque;
+use std::convert::Infallible;
 use std::task::Poll;
 use std::time::{Duration, SystemTime};
 
@@ -22,6 +23,7 @@ use crate::wire::{ChecksumMismatch, Fault, Frame, verified_body};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(60);
+const IDLE_PONG_INTERVAL: Duration = Duration::from_secs(1);
 const REQUESTS_IN_FLIGHT_MAX: usize = 500;
 
 #[derive(Debug, thiserror::Error)]
@@ -181,6 +183,17 @@ impl Client {
                 None | Some(Body::Pong(_) | Body::ActiveConsumerChange(_)) => continue,
                 other => return Err(ClientError::unexpected(other)),
             });
+        }
+    }
+
+    /// Writes what is queued and shows the brokers that we are alive, without taking anything in.
+    pub async fn idle(&mut self) -> Result<Infallible, ClientError> {
+        loop {
+            for link in &mut self.links {
+                link.flush().await?;
+            }
+            tokio::time::sleep(IDLE_PONG_INTERVAL).await;
+            self.links.iter_mut().for_each(|link| link.outbox.push(Body::Pong(proto::Empty {})));
         }
     }
 

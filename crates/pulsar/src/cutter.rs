@@ -7,10 +7,10 @@ use swarmlog_model::limits::EXPANDED_BYTES_MAX;
 use swarmlog_model::{Cutter, Entry, Layout, Parcel};
 
 use crate::message::{Message, Packed, dispatch_hash};
-use crate::proto::Compression;
+use crate::proto::{Compression, KeyValue, MessageMetadata};
 
-/// A larger message is compressed again, since only so may it fit a frame.
-const PLAIN_BYTES_MAX: usize = 64 << 10;
+/// A message of this size fits any frame, thanks to the padding that clients allow.
+const PLAIN_BYTES_MIN: usize = 1 << 10;
 
 pub struct PulsarCutter;
 
@@ -22,7 +22,7 @@ impl Cutter for PulsarCutter {
 
 fn try_cut(batch: &Parcel) -> Option<Vec<Parcel>> {
     let mut packed = Packed::from_body(batch.entry.body.clone()).ok()?;
-    let messages: Vec<Message> = packed.open().ok()?.collect::<Result<_, _>>().ok()?;
+    let messages = open_within_limit(&packed)?;
     let producer = packed.metadata.producer_name.clone();
     let hash = |Message { metadata, .. }: &Message| {
         dispatch_hash(
@@ -39,17 +39,49 @@ fn try_cut(batch: &Parcel) -> Option<Vec<Parcel>> {
     }
     let (mut parcels, mut room) = (Vec::with_capacity(messages.len()), EXPANDED_BYTES_MAX);
     for ((message, key_hash), index) in messages.into_iter().zip(hashes).zip(0..) {
-        let is_large = message.value.len() > PLAIN_BYTES_MAX;
+        // Compressed again if it outgrows its batch, since only so may it fit a frame.
+        let is_large = message.value.len() > batch.entry.body.len().max(PLAIN_BYTES_MIN);
         let codec = if is_large { packed.codec().ok()? } else { Compression::None };
-        let body = Packed::single(message, &packed.metadata, codec).ok()?.to_body();
+        let (layout, part) = pack_alone(message, &packed.metadata, codec).ok()?;
+        let body = part.to_body();
         packed.metadata.sequence_id = packed.metadata.sequence_id.wrapping_add(1);
         let checksum = crc32c::crc32c(&body);
-        let entry =
-            Entry { layout: Layout::Single, count: 1, key_hash, checksum, body, ..batch.entry };
+        let entry = Entry { layout, count: 1, key_hash, checksum, body, ..batch.entry };
         room = room.checked_sub(entry.weight())?;
         parcels.push(Parcel { offset: batch.offset + index, entry });
     }
     Some(parcels)
+}
+
+fn open_within_limit(packed: &Packed) -> Option<Vec<Message>> {
+    let mut room = EXPANDED_BYTES_MAX;
+    let mut admit = |message: Message| {
+        let properties = message.metadata.properties.capacity() * size_of::<KeyValue>();
+        room = room.checked_sub(size_of::<Message>() + properties)?;
+        Some(message)
+    };
+    packed.open().ok()?.map(Result::ok).map(|message| message.and_then(&mut admit)).collect()
+}
+
+/// The Go client takes an unbatched message without a payload for corrupt, and acknowledges it.
+fn pack_alone(
+    message: Message,
+    shared: &MessageMetadata,
+    codec: Compression,
+) -> std::io::Result<(Layout, Packed)> {
+    if !message.value.is_empty() {
+        return Ok((Layout::Single, Packed::single(message, shared, codec)?));
+    }
+    let outer = Packed::single(message.clone(), shared, codec)?.metadata;
+    let Packed { metadata: inner, payload } = Packed::batch(vec![message], codec)?;
+    let metadata = MessageMetadata {
+        num_messages_in_batch: inner.num_messages_in_batch,
+        uncompressed_size: inner.uncompressed_size,
+        properties: Vec::new(),
+        null_value: None,
+        ..outer
+    };
+    Ok((Layout::Batch, Packed { metadata, payload }))
 }
 
 #[cfg(test)]

@@ -8,6 +8,9 @@ use prost::Message as _;
 use crate::compression::{compress, decompress};
 use crate::proto::{Compression, MessageMetadata, SingleMessageMetadata};
 
+/// Decoded, metadata that is full of empty properties takes 24 times its size.
+const METADATA_BYTES_MAX: usize = 1 << 20;
+
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Message {
     pub metadata: SingleMessageMetadata,
@@ -36,10 +39,16 @@ pub fn hash_key(mut key: &[u8]) -> u32 {
 }
 
 /// Takes a protobuf message that is preceded by its size off the front of `bytes`.
-pub(crate) fn take_sized<M: prost::Message + Default>(bytes: &mut Bytes) -> Result<M, Unreadable> {
+pub(crate) fn take_sized<M: prost::Message + Default>(
+    bytes: &mut Bytes,
+    limit: usize,
+) -> Result<M, Unreadable> {
     let size = bytes.try_get_u32().map_err(|_| unreadable("it has no metadata"))? as usize;
     if size > bytes.len() {
         return Err(unreadable("its metadata is longer than it"));
+    }
+    if size > limit {
+        return Err(unreadable(format!("its metadata is over {limit} bytes")));
     }
     M::decode(bytes.split_to(size)).map_err(unreadable)
 }
@@ -105,7 +114,7 @@ impl Packed {
     }
 
     pub fn from_body(mut body: Bytes) -> Result<Self, Unreadable> {
-        Ok(Self { metadata: take_sized(&mut body)?, payload: body })
+        Ok(Self { metadata: take_sized(&mut body, METADATA_BYTES_MAX)?, payload: body })
     }
 
     /// The part of the body that precedes the payload, with room for `extra` more bytes.
@@ -145,7 +154,7 @@ impl Packed {
             if outer.num_messages_in_batch.is_none() {
                 return Ok(Message { metadata: own_metadata(outer), value: plain.clone() });
             }
-            let metadata: SingleMessageMetadata = take_sized(&mut plain)?;
+            let metadata: SingleMessageMetadata = take_sized(&mut plain, METADATA_BYTES_MAX)?;
             match usize::try_from(metadata.payload_size) {
                 Ok(size) if size <= plain.len() => {
                     Ok(Message { metadata, value: plain.split_to(size) })

@@ -86,6 +86,7 @@ pub enum ServerError {
     ConsumerNotFound = 13,
     ProducerBusy = 16,
     InvalidTopicName = 17,
+    IncompatibleSchema = 18,
     NotAllowedError = 22,
 }
 
@@ -129,4 +130,14 @@ pub enum LookupOutcome {
 pub enum MetadataOutcome {
     Success = 0,
     Failed = 1,
+}
+
+/// The schema types that have a definition, without which their messages cannot be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
+pub enum DefinedSchema {
+    Json = 2,
+    Protobuf = 3,
+    Avro = 4,
+    KeyValue = 15,
+    ProtobufNative = 20,
 }

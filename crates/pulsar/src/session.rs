@@ -97,7 +97,10 @@ impl Session {
         let has_room = self.producers.len() + self.consumers.len() < SESSION_HANDLES_MAX;
         let reply = match command {
             Body::Send(send) => return self.producers.publish(now, &send, frame.rest, hub),
-            Body::Flow(flow) => return Ok(self.consumers.flow(&flow, hub)),
+            Body::Flow(flow) => {
+                self.consumers.flow(&flow, hub);
+                None
+            }
             Body::Ack(ack) => self.consumers.acknowledge(ack, hub)?,
             Body::Redeliver(redeliver) => self.consumers.redeliver(&redeliver, hub)?,
             Body::Ping(_) => Some(Body::Pong(proto::Empty {})),
@@ -162,6 +165,8 @@ impl Session {
 
     fn connect(&mut self, connect: &proto::Connect) {
         self.is_connected = true;
+        let is_client = |name| connect.client_version.starts_with(name);
+        self.producers.ignores_send_errors = is_client("Pulsar-Go") || is_client("Pulsar-CPP");
         self.inbox.frame_bytes_max = self.options.message_bytes_max + FRAME_PADDING_BYTES;
         self.outbox.push(Body::Connected(proto::Connected {
             server_version: concat!("swarmlog ", env!("CARGO_PKG_VERSION")).into(),

@@ -20,7 +20,8 @@ pub struct Config {
     /// Fixed when a namespace is created.
     pub namespace_bundles: u32,
     pub keep_alive: Duration,
-    pub connections_max: usize,
+    pub pulsar_connections_max: usize,
+    pub http_connections_max: usize,
     /// For what all connections together have sent and is not yet durable.
     pub publish_buffer_bytes: usize,
     pub bundle: BundleOptions,
@@ -40,7 +41,8 @@ impl Default for Config {
             default_partitions: 1,
             namespace_bundles: 4,
             keep_alive: Duration::from_secs(30),
-            connections_max: 100_000,
+            pulsar_connections_max: 100_000,
+            http_connections_max: 1024,
             publish_buffer_bytes: 64 << 20,
             bundle: BundleOptions::default(),
         }

@@ -83,7 +83,7 @@ struct Connection {
     silent_ticks: u32,
 }
 
-/// Serves the client until it leaves, or until `stop` turns true.
+/// Serves the client until it leaves, or until `stop` turns true. Holds `stop` to the end.
 pub async fn serve(
     broker: Arc<Broker>,
     mut stream: TcpStream,
@@ -110,7 +110,7 @@ pub async fn serve(
     let deliveries = Deliveries::default();
     let mut connection =
         Connection { session, port, events, deliveries, waiting: None, silent_ticks: 0 };
-    let Err(ending) = connection.run(&mut stream, config.keep_alive, stop).await;
+    let Err(ending) = connection.run(&mut stream, config.keep_alive, stop.clone()).await;
     match &ending {
         Ending::HungUp | Ending::Io(_) => {
             return tracing::debug!(%peer, "connection closed: {ending}");

@@ -10,7 +10,7 @@ use swarmlog_broker::{Bundle, Effect, Input, Outcome};
 use swarmlog_model::store::{FrameAddress, StoreError};
 use swarmlog_model::{BundleId, Command, Event, RefusalKind, SessionId, UnixMillis};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::time::{Instant, sleep_until, timeout_at};
+use tokio::time::{Instant, sleep_until};
 
 use crate::broker::Broker;
 use crate::budget::Charge;
@@ -68,8 +68,9 @@ async fn open(
         let refusal =
             RefusalKind::Storage.because(format!("bundle {id} cannot be opened: {error}"));
         let retry_at = Instant::now() + REOPEN_AFTER;
-        while let Ok(message) = timeout_at(retry_at, messages.recv()).await {
-            let Message::Commands(batch) = message? else { return None };
+        // Only a client's return is worth another replay.
+        while Instant::now() < retry_at {
+            let Message::Commands(batch) = messages.recv().await? else { return None };
             let refuse = |command: Command| command.refuse(refusal.clone());
             let events = batch.commands.into_iter().filter_map(refuse).collect();
             drop(batch.reply_to.send(EventBatch { bundle: Some(id), events }));
@@ -145,17 +146,21 @@ impl Driver {
     }
 
     fn handle(&mut self, now: UnixMillis, message: Message) -> Result<(), StoreError> {
-        let input = match message {
-            Message::Commands(_) if self.is_closing => return Ok(()),
-            Message::Commands(batch) => return Ok(self.obey(now, batch)),
-            Message::Appended(address) => Input::Appended(address?),
-            Message::Finished(outcome) => Input::Finished(outcome),
+        let effects = &mut self.effects;
+        match message {
+            Message::Commands(_) if self.is_closing => {}
+            Message::Commands(batch) => self.obey(now, batch),
+            Message::Appended(address) => {
+                self.bundle.handle(now, Input::Appended(address?), effects)
+            }
+            Message::Finished(outcome) => {
+                self.bundle.handle(now, Input::Finished(outcome), effects)
+            }
             Message::Close => {
                 self.is_closing = true;
-                return Ok(self.bundle.close());
+                self.bundle.close();
             }
-        };
-        self.bundle.handle(now, input, &mut self.effects);
+        }
         Ok(())
     }
 

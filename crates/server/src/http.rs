@@ -42,7 +42,9 @@ impl From<Refusal> for Failure {
         let status = match refusal.kind {
             RefusalKind::InvalidName => StatusCode::PRECONDITION_FAILED,
             RefusalKind::NotAllowed => StatusCode::NOT_ACCEPTABLE,
-            RefusalKind::Unsupported => StatusCode::NOT_IMPLEMENTED,
+            RefusalKind::Unsupported | RefusalKind::UnsupportedSchema => {
+                StatusCode::NOT_IMPLEMENTED
+            }
             RefusalKind::BadChecksum => StatusCode::BAD_REQUEST,
             RefusalKind::TopicNotFound | RefusalKind::ConsumerNotFound => StatusCode::NOT_FOUND,
             RefusalKind::TopicExists | RefusalKind::ProducerBusy | RefusalKind::ConsumerBusy => {

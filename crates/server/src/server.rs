@@ -19,7 +19,6 @@ use crate::{Config, connection, http};
 
 const LISTEN_BACKLOG: u32 = 4096;
 const ACCEPT_RETRY_AFTER: Duration = Duration::from_millis(200);
-const HTTP_CONNECTIONS_MAX: usize = 1024;
 const HTTP_HEADER_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(Debug, thiserror::Error)]
@@ -62,7 +61,7 @@ impl Server {
             let (broker, stop) = (broker.clone(), stop.clone());
             listeners.spawn(accept(
                 listener,
-                broker.config.connections_max,
+                broker.config.pulsar_connections_max,
                 move |stream, peer| {
                     connection::serve(broker.clone(), stream, peer, stop.subscribe())
                 },
@@ -71,7 +70,7 @@ impl Server {
         if let Some(listener) = http {
             let router = http::router(broker.clone());
             let serve = move |stream, peer| serve_http(router.clone(), stream, peer);
-            listeners.spawn(accept(listener, HTTP_CONNECTIONS_MAX, serve));
+            listeners.spawn(accept(listener, broker.config.http_connections_max, serve));
         }
         Ok(Self { broker, pulsar_address, http_address, listeners, stop })
     }

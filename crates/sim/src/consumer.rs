@@ -46,9 +46,8 @@ pub struct Consumer {
     bundle: usize,
     topic: TopicId,
     unfinished: Vec<Span>,
-    ever_received: OffsetSet,
+    received: OffsetSet,
     last_end: Offset,
-    rewinds_allowed: u32,
     permits: i64,
     undrained: usize,
     awaited: BTreeMap<RequestId, Awaited>,
@@ -87,9 +86,8 @@ impl Consumer {
             bundle: topic.bundle,
             topic: topic.id.unwrap_or_default(),
             unfinished: Vec::new(),
-            ever_received: OffsetSet::default(),
+            received: OffsetSet::default(),
             last_end: Offset(0),
-            rewinds_allowed: 0,
             permits: 0,
             undrained: 0,
             awaited: BTreeMap::new(),
@@ -172,21 +170,27 @@ impl Consumer {
         self.request(node, ConsumerRequest::Ack { request, scope, acks });
     }
 
-    /// Gives back one parcel, or with `None` all of them.
-    pub fn give_back(&mut self, node: &mut Node, pick: Option<usize>) {
+    /// Gives back one parcel, or with `None` all. They must come again before anything later.
+    pub fn give_back(&mut self, node: &mut Node, subscription: &Subscription, pick: Option<usize>) {
         let parcels = match pick.filter(|_| !self.unfinished.is_empty()) {
             Some(pick) => vec![self.unfinished.remove(pick % self.unfinished.len())],
             None => Vec::new(),
         };
-        if parcels.is_empty() {
-            self.unfinished.clear();
+        match parcels.first().filter(|_| !subscription.has_one_receiver()) {
+            Some(parcel) => {
+                self.held.set(parcel.start.0..parcel.end.0, false);
+                self.received.set(parcel.start.0..parcel.end.0, false);
+            }
+            None => self.start_over(),
         }
-        // The request may wait, and then covers whatever has been delivered by that time.
-        self.rewinds_allowed += 1;
-        self.held = OffsetSet::default();
         let ids =
             parcels.iter().map(|parcel| MessageId { topic: self.topic, offset: parcel.start });
         self.request(node, ConsumerRequest::Redeliver { ids: ids.collect(), epoch: None });
+    }
+
+    fn start_over(&mut self) {
+        self.unfinished.clear();
+        (self.held, self.received, self.last_end) = Default::default();
     }
 
     pub fn seek(&mut self, node: &mut Node, cursor: &mut CursorHistory, to: Start, floor: Offset) {
@@ -214,7 +218,7 @@ impl Consumer {
         match event {
             Event::Subscribed { answer: Ok(()), .. } => self.is_open = true,
             Event::Subscribed { .. } | Event::ConsumerClosed { .. } => self.leave(subscription),
-            Event::ActiveChanged { active, .. } => self.rewinds_allowed += u32::from(active),
+            Event::ActiveChanged { .. } => self.start_over(),
             Event::Delivery(delivery) => self.receive(&delivery, subscription, topic)?,
             Event::Progress { answer, .. } => {
                 self.floor = answer.ok().map(|progress| progress.floor)
@@ -245,10 +249,8 @@ impl Consumer {
             (delivery.parcel.span(), &subscription.name, &subscription.cursor);
         topic.witness(delivery.topic, &delivery.parcel)?;
         require!(self.is_open && self.permits > 0, "{name} delivered {span} without a permit");
-        if subscription.has_one_receiver() && span.start < self.last_end {
-            require!(self.rewinds_allowed > 0, "{name} went back to {span} unasked");
-            self.rewinds_allowed -= 1;
-        }
+        let goes_back = subscription.has_one_receiver() && span.start < self.last_end;
+        require!(!goes_back, "{name} went back to {span} unasked");
         let offsets = due_offsets(delivery);
         require!(!offsets.is_empty(), "{name} delivered {span}, of which nothing is due");
         for &offset in &offsets {
@@ -260,19 +262,18 @@ impl Consumer {
                 SubscriptionType::KeyShared => key_of(earlier) == key_of(offset),
                 _ => true,
             };
-            let is_open = |earlier| {
-                !cursor.maybe_acked.contains(earlier) && !self.ever_received.contains(earlier)
-            };
+            let is_open =
+                |earlier| !cursor.maybe_acked.contains(earlier) && !self.received.contains(earlier);
             if let Some(skipped) =
                 (0..offset).find(|&earlier| is_open(earlier) && comes_first(earlier))
             {
                 return Err(format!("{name} delivered offset {offset} before {skipped}"));
             }
-            self.ever_received.set([offset], true);
+            self.received.set([offset], true);
         }
         self.permits -= offsets.len() as i64;
         self.undrained += delivery.parcel.entry.weight();
-        self.held.set(offsets.into_iter().filter(|_| self.rewinds_allowed == 0), true);
+        self.held.set(offsets, true);
         (self.topic, self.last_end) = (delivery.topic, span.end);
         self.unfinished.push(span);
         Ok(())

@@ -14,6 +14,8 @@ use crate::SimDisk;
 use crate::metadata::SimMetadata;
 use crate::payload::SimCutter;
 
+const IDLE_ROUNDS_MAX: u32 = 100_000;
+
 type Reports = Arc<Mutex<VecDeque<(usize, Result<FrameAddress, StoreError>)>>>;
 
 /// What a crash takes away.
@@ -167,7 +169,7 @@ impl Node {
 
     /// Does all that can be done without time passing.
     pub fn run_until_idle(&mut self) -> Result<(), StoreError> {
-        loop {
+        for _ in 0..IDLE_ROUNDS_MAX {
             self.settle();
             let process = self.process();
             if process.frames_queued + process.jobs.len() + process.outcomes.len() == 0 {
@@ -178,6 +180,7 @@ impl Node {
             self.run_job(0);
             self.report_outcome(0);
         }
+        panic!("the node keeps working although nothing more is asked of it")
     }
 
     /// Moves the clock to `until`, settling only when a bundle has asked for it.

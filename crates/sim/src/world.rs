@@ -253,7 +253,9 @@ impl World {
                 let (to, floor) = some_start(random, &self.topics[subscription.topic]);
                 consumer.seek(node, &mut subscription.cursor, to, floor);
             }
-            7..12 => consumer.give_back(node, random.bool().then(|| random.usize(..))),
+            7..12 => {
+                consumer.give_back(node, subscription, random.bool().then(|| random.usize(..)))
+            }
             12..20 => consumer.ack_all(node, subscription),
             20..70 => consumer.flow(node, random.u32(1..40)),
             _ => consumer.ack_some(node, random, subscription),
@@ -291,11 +293,8 @@ impl World {
     }
 
     fn check_sole_holder(&self, index: usize, event: &Event) -> Result<(), Violation> {
-        let Subscription { name, kind, .. } = &self.subscriptions[index];
-        let (Event::Delivery(delivery), false) = (event, *kind == SubscriptionType::Failover)
-        else {
-            return Ok(());
-        };
+        let Subscription { name, .. } = &self.subscriptions[index];
+        let Event::Delivery(delivery) = event else { return Ok(()) };
         for offset in due_offsets(delivery) {
             let mut peers = self.consumers.values().filter(|peer| peer.subscription == index);
             require!(

@@ -1,12 +1,12 @@
 //! `swarmlog consume`. A message is acknowledged only once it has been written out.
 
-use std::io::{self, BufWriter, IsTerminal, Write};
-use std::pin::pin;
+use std::io::{self, IsTerminal};
 
 use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Notice, Received, Subscription};
 use swarmlog_pulsar::proto::{InitialPosition, MessageIdData};
+use tokio::io::AsyncWriteExt;
 
 use crate::endpoint::Endpoint;
 use crate::jsonl::{self, Stamp};
@@ -55,7 +55,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     };
     let consumers = client.subscribe(&partitions, &subscription).await?;
     let mut printer = Printer {
-        out: BufWriter::with_capacity(256 << 10, io::stdout()),
+        out: Vec::new(),
         jsonl: arguments.jsonl,
         left: arguments.count.unwrap_or(u64::MAX),
         printed: match io::stdout().is_terminal() {
@@ -66,7 +66,10 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let permits = printer.left.min(PERMITS_MAX.div_ceil(consumers.len() as u64));
     consumers.iter().for_each(|&consumer| client.flow(consumer, permits as u32));
 
-    let result = print_all(&mut client, &mut printer).await;
+    let result = tokio::select! {
+     result = print_all(&mut client, &mut printer) => result,
+     () = serve::stop_signal()? => Ok(()),
+    };
     let closed = client.close_consumers(&consumers).await;
     let Err(error) = result else { return Ok(closed?) };
     match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
@@ -80,24 +83,29 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn print_all(client: &mut Client, printer: &mut Printer) -> anyhow::Result<()> {
-    let mut stop = pin!(serve::stop_signal()?);
+    let mut stdout = tokio::io::stdout();
     while printer.left > 0 {
-        let notice = tokio::select! {
-            biased;
-            () = &mut stop => break,
-            notice = client.next() => notice?,
+        let Notice::Entry(received) = client.next().await? else { continue };
+        let (id, printed) = printer.print(&received)?;
+        let write = async {
+            stdout.write_all(&printer.out).await?;
+            stdout.flush().await
         };
-        if let Notice::Entry(received) = notice {
-            let (id, printed) = printer.print(&received)?;
-            client.acknowledge(received.consumer, vec![id]);
-            client.flow(received.consumer, printed.max(1));
+        // A reader such as a pager may take its time.
+        tokio::select! {
+            written = write => written?,
+            Err(error) = client.idle() => return Err(error.into()),
         }
+        printer.out.clear();
+        client.acknowledge(received.consumer, vec![id]);
+        client.flow(received.consumer, printed.max(1));
     }
     Ok(())
 }
 
 struct Printer {
-    out: BufWriter<io::Stdout>,
+    /// What is yet to be written.
+    out: Vec<u8>,
     jsonl: bool,
     left: u64,
     printed: ProgressBar,
@@ -131,13 +139,12 @@ impl Printer {
                 };
                 jsonl::write(&mut self.out, &message, stamp)?;
             } else {
-                self.out.write_all(&message.value)?;
+                self.out.extend_from_slice(&message.value);
             }
-            self.out.write_all(b"\n")?;
+            self.out.push(b'\n');
             self.left -= 1;
             printed += 1;
         }
-        self.out.flush()?;
         self.printed.inc(printed.into());
         Ok((
             MessageIdData {

@@ -77,7 +77,7 @@ pub fn parse(line: &[u8]) -> anyhow::Result<Message> {
 }
 
 /// What the broker adds to a message.
-#[derive(Serialize)]
+#[derive(Default, Serialize)]
 pub struct Stamp {
     pub id: String,
     pub offset: i64,
@@ -99,7 +99,7 @@ struct Output<'a> {
     #[serde(skip_serializing_if = "Option::is_none")]
     event_time: Option<u64>,
     #[serde(flatten)]
-    stamp: Option<Stamp>,
+    stamp: Stamp,
 }
 
 pub fn write(out: &mut impl Write, message: &Message, stamp: Stamp) -> std::io::Result<()> {
@@ -107,7 +107,7 @@ pub fn write(out: &mut impl Write, message: &Message, stamp: Stamp) -> std::io::
     let mut line = Output {
         properties: metadata.properties.iter().map(|one| (&*one.key, &*one.value)).collect(),
         event_time: metadata.event_time.filter(|time| *time != 0),
-        stamp: Some(stamp),
+        stamp,
         ..Output::default()
     };
     match metadata.partition_key.as_deref().map(|key| str::from_utf8(key).map_err(|_| key)) {

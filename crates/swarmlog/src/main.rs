@@ -33,7 +33,7 @@ enum Command {
     Produce(produce::Arguments),
     /// Print the messages of a topic
     Consume(consume::Arguments),
-    /// Put any Pulsar broker under load, and measure it
+    /// Put any Pulsar broker under load, and measure it; its topics and data stay there
     Bench(bench::Arguments),
 }
 
@@ -54,5 +54,9 @@ fn main() -> ExitCode {
 }
 
 fn run_client(command: impl Future<Output = anyhow::Result<()>>) -> anyhow::Result<()> {
-    tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(command)
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let result = runtime.block_on(command);
+    // A write to a pipe that nobody reads may never end.
+    runtime.shutdown_background();
+    result
 }

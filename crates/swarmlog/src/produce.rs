@@ -11,7 +11,7 @@ use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Handle, Notice};
 use swarmlog_pulsar::message::{Message, Packed};
-use swarmlog_pulsar::proto::Compression;
+use swarmlog_pulsar::proto::{Compression, MessageMetadata};
 use tokio::time::{Instant, sleep_until};
 
 use crate::endpoint::Endpoint;
@@ -114,8 +114,13 @@ impl Sender {
         }
         self.groups_sent += 1;
         for (partition, messages) in batches {
-            let codec = if messages.len() > 1 { Compression::Lz4 } else { Compression::None };
-            let batch = Packed::batch(messages, codec)?;
+            let batch = match &messages[..] {
+                // A batch around a message of the largest size would be over that size.
+                [lone] if !lone.value.is_empty() => {
+                    Packed::single(lone.clone(), &MessageMetadata::default(), Compression::None)?
+                }
+                _ => Packed::batch(messages, Compression::Lz4)?,
+            };
             self.client.publish(self.producers[partition], self.next_sequence, &batch);
             self.next_sequence += u64::from(batch.count());
             self.in_flight[partition].push_back(batch.count());

@@ -16,6 +16,8 @@ use crate::settings::Settings;
 
 /// For reads from the log, checkpoints and opening bundles.
 const JOB_THREADS_MAX: usize = 16;
+/// Cached segments, two files for each job thread, and the runtime's own, with room to spare.
+const STORE_FILES_MAX: usize = 128;
 const LOG_FAILED: &str = "the broker stops, because its log cannot be written; what it \
     acknowledged is safe, so mend the disk and start it again";
 
@@ -41,9 +43,10 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     let environment = std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
         .collect();
-    let settings = Settings::load(arguments.config.as_deref(), &environment, &arguments.overrides)?;
+    let mut settings =
+        Settings::load(arguments.config.as_deref(), &environment, &arguments.overrides)?;
     settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
-    raise_file_limit();
+    fit_connections_to_file_limit(&mut settings.server);
 
     // The journal's thread and the kernel's work for it need a core too.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);
@@ -102,10 +105,16 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-/// Each connection takes a file descriptor, and the usual soft limit is 1,024.
-fn raise_file_limit() {
+/// Raises the limit on open files as far as allowed, and leaves the store its share: a journal
+/// that cannot open its next segment would stop the broker.
+fn fit_connections_to_file_limit(config: &mut Config) {
     let maximum = getrlimit(Resource::Nofile).maximum;
     if let Err(error) = setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum }) {
         tracing::warn!(%error, "cannot raise the limit on open files");
     }
+    let limit = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
+    let for_sockets = limit.unwrap_or(usize::MAX).saturating_sub(STORE_FILES_MAX).max(8);
+    config.http_connections_max = config.http_connections_max.min(for_sockets / 8);
+    let for_pulsar = for_sockets - config.http_connections_max;
+    config.pulsar_connections_max = config.pulsar_connections_max.min(for_pulsar);
 }

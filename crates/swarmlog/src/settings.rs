@@ -65,7 +65,7 @@ impl Settings {
                 conf::expand(value, |name| environment.get(name).cloned()).with_context(place)?;
             match KEYS.iter().find(|(name, _)| name == key).map(|(_, handling)| handling) {
                 // Pulsar's own files leave many keys empty.
-                Some(Handling::Value(_) | Handling::Ignored) if value.is_empty() => {}
+                Some(Handling::Value(_) | Handling::Ignored(_)) if value.is_empty() => {}
                 Some(Handling::Value(apply) | Handling::ValueOrEmpty(apply)) => {
                     apply(&mut settings, &value).with_context(place)?;
                 }
@@ -73,7 +73,11 @@ impl Settings {
                     bail!("{}: this version of swarmlog does not support {feature}", place());
                 }
                 Some(Handling::Unsupported(_)) => {}
-                Some(Handling::Ignored) => ignored.push(key.clone()),
+                Some(Handling::Ignored(instead)) => {
+                    let warning =
+                        format!("{} has no effect on this version of swarmlog: {instead}", place());
+                    settings.warnings.push(warning);
+                }
                 None => {
                     ignored.push(key.escape_debug().to_string());
                     let suggest =

@@ -182,9 +182,7 @@ impl<'a> Comparison<'a> {
             ("--warmup", contender.warmup_seconds(workload, self.arguments.peer_warmup)),
             ("--duration", self.arguments.duration),
         ];
-        let mut measurement = self.generator.measure(workload, &mut broker, &extent)?;
-        // `bulk` has no consumer that could fall behind.
-        measurement.consumer_kept_up |= workload == Workload::Bulk;
+        let measurement = self.generator.measure(workload, &mut broker, &extent)?;
         eprintln!(
             "{workload} on {}: {} messages a second{}",
             contender.name(),

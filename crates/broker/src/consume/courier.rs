@@ -67,7 +67,7 @@ impl Courier {
     }
 
     /// Returns a group, which will be served when the bundle settles.
-    fn wake(&mut self, id: SubscriptionId) -> Option<&mut Group> {
+    pub fn wake(&mut self, id: SubscriptionId) -> Option<&mut Group> {
         self.groups.get_mut(&id).map(|group| make_due(group, id, &mut self.due))
     }
 
@@ -118,18 +118,6 @@ impl Courier {
         group.members.into_vec()
     }
 
-    pub fn grant(&mut self, id: SubscriptionId, member: MemberKey, permits: u32) {
-        if let Some(member) = self.wake(id).and_then(|group| group.members.get_mut(member)) {
-            member.permits = member.permits.saturating_add(permits.into());
-        }
-    }
-
-    pub fn stop_sending(&mut self, id: SubscriptionId, member: MemberKey) {
-        if let Some(member) = self.group_mut(id).and_then(|group| group.members.get_mut(member)) {
-            member.is_leaving = true;
-        }
-    }
-
     /// The epoch changes only now, so that nothing from before the rewind carries the new one.
     pub fn release(
         &mut self,
@@ -141,6 +129,7 @@ impl Courier {
         if let Some(group) = self.wake(id)
             && let Some(member) = group.members.get_mut(key)
         {
+            member.rewinds -= 1;
             member.epoch = member.epoch.max(epoch);
             group.dispatcher.release(key, parcels);
         }

@@ -30,7 +30,9 @@ pub(super) trait Dispatcher: Send {
     fn position(&self) -> Offset;
 
     /// The recently delivered parcel that holds `offset`.
-    fn delivered_parcel(&self, offset: Offset) -> Option<Span>;
+    fn delivered_parcel(&self, offset: Offset) -> Option<Span> {
+        Some(self.holdings()?.containing(offset)?.0)
+    }
 
     /// Who holds what, for the types that share parcels out.
     fn holdings(&self) -> Option<&Holdings>;

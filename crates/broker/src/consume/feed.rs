@@ -14,7 +14,6 @@ use crate::turn::Effect;
 pub(super) struct Label {
     pub span: Span,
     pub key_hash: u32,
-    pub layout: Layout,
 }
 
 pub(super) struct Feed<'a> {
@@ -37,6 +36,7 @@ impl<'a> Feed<'a> {
         let member = &self.members[member];
         member.permits > 0
             && !member.is_leaving
+            && member.rewinds == 0
             && self.windows.is_open_for(member.address.session, self.subscription)
     }
 
@@ -46,8 +46,7 @@ impl<'a> Feed<'a> {
             self.missing.get_or_insert(Span { start: offset, end });
             return None;
         };
-        let entry = &parcel.entry;
-        Some(Label { span: parcel.span(), key_hash: entry.key_hash, layout: entry.layout })
+        Some(Label { span: parcel.span(), key_hash: parcel.entry.key_hash })
     }
 
     fn cached(&self, offset: Offset) -> Option<&'a Parcel> {

@@ -35,6 +35,9 @@ pub(super) struct Member {
     pub epoch: Option<u64>,
     /// Closed, and waiting for its last acknowledgements to be committed.
     pub is_leaving: bool,
+    /// Redelivery requests that have yet to take effect. The client has already dropped its
+    /// queue, so anything sent meanwhile would overtake what it is about to get again.
+    pub rewinds: u32,
 }
 
 impl Member {
@@ -46,6 +49,7 @@ impl Member {
             permits: 0,
             epoch: subscribe.epoch,
             is_leaving: false,
+            rewinds: 0,
         }
     }
 }

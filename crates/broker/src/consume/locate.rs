@@ -33,7 +33,7 @@ impl Query {
         Self { index: state.stored_index(topic), stored_targets, found, cuts_by_key }
     }
 
-    fn answer(mut self, stores: &Stores, mut known: Known) -> Result<Known, StoreError> {
+    fn answer(mut self, stores: &Stores) -> Result<Known, StoreError> {
         let mut targets = self.stored_targets.into_iter().peekable();
         while let Some(&first) = targets.peek() {
             let mut misses = 0;
@@ -49,13 +49,14 @@ impl Query {
                 return Err(self.index.lacks(first));
             }
         }
+        let mut known = Known::new();
         for (target, row) in self.found {
             let parcel = match target {
                 Target::Time(_) => Some(row.span),
                 Target::Offset(offset) => parcel_within(row.span, offset, self.cuts_by_key),
             };
             let parcel = parcel.map_or_else(|| first_cut(stores, self.index.topic, row), Ok)?;
-            known.insert(parcel, ());
+            known.insert(target, parcel);
         }
         Ok(known)
     }
@@ -69,7 +70,6 @@ fn first_cut(stores: &Stores, topic: TopicId, row: Row) -> Result<Span, StoreErr
 
 pub(crate) struct Locate {
     query: Query,
-    known: Known,
     waiter: Waiter,
 }
 
@@ -79,11 +79,11 @@ pub(crate) struct Located {
 }
 
 impl Locate {
-    pub(super) fn new(query: Query, known: Known, waiter: Waiter) -> Self {
-        Self { query, known, waiter }
+    pub(super) fn new(query: Query, waiter: Waiter) -> Self {
+        Self { query, waiter }
     }
 
     pub fn run(self, stores: &Stores) -> Located {
-        Located { waiter: self.waiter, result: self.query.answer(stores, self.known) }
+        Located { waiter: self.waiter, result: self.query.answer(stores) }
     }
 }

@@ -3,31 +3,19 @@
 //! An id names a parcel by its first offset alone. Its size comes from the dispatcher that
 //! delivered it, from the recent index, or failing those from a job.
 
-use std::cmp::Ordering;
+use std::collections::BTreeMap;
 
 use swarmlog_model::{
-    Ack, AckScope, Offset, Refusal, RefusalKind, Span, Start, SubscriptionType, TopicId,
+    Ack, AckScope, MessageId, Offset, Refusal, RefusalKind, Span, Start, SubscriptionType, TopicId,
 };
 
 use super::group::Group;
 use super::locate::Query;
-use crate::index::Target;
-use crate::span_map::SpanMap;
+use crate::index::{Target, TopicIndex};
 use crate::state::State;
 
-/// Parcels that jobs have found for one request.
-pub(super) type Known = SpanMap<()>;
-
-pub(super) enum Obstacle {
-    Refused(Refusal),
-    Unknown(Query),
-}
-
-impl From<Refusal> for Obstacle {
-    fn from(refusal: Refusal) -> Self {
-        Self::Refused(refusal)
-    }
-}
+/// The parcel that a job has found for each target.
+pub(super) type Known = BTreeMap<Target, Span>;
 
 pub(super) struct Positions<'a> {
     state: &'a State,
@@ -46,54 +34,70 @@ impl<'a> Positions<'a> {
         Self { state, topic, group, known }
     }
 
-    /// The first offset to deliver.
-    pub fn start(&self, start: Start) -> Result<Offset, Obstacle> {
-        let topic = &self.state.topics[&self.topic];
-        match start {
-            Start::Earliest => Ok(Offset(0)),
-            Start::Latest => Ok(topic.end()),
-            // Ids are ordered by topic first, so another topic's id lies before or after all of ours.
-            Start::At { id, index } => match id.topic.cmp(&self.topic) {
-                Ordering::Less => Ok(Offset(0)),
-                Ordering::Equal if id.offset < topic.end() => {
-                    let unknown = || self.unknown(vec![Target::Offset(id.offset)]);
-                    let parcel = self.parcel_at(id.offset).ok_or_else(unknown)?;
-                    let is_start = parcel.start == id.offset;
-                    Ok(if is_start { parcel.end.min(parcel.start + index) } else { parcel.end })
-                }
-                _ => Ok(topic.end()),
+    /// The first offset to deliver; `None` if that is in the stored index.
+    pub fn start(&self, start: Start) -> Option<Offset> {
+        let end = self.end();
+        Some(match start {
+            Start::Earliest => Offset(0),
+            Start::Latest => end,
+            // Ids are ordered by topic first, so another topic's id is before or after all of ours.
+            Start::At { id, .. } if id.topic < self.topic => Offset(0),
+            Start::At { id, .. } if !self.has(id) => end,
+            // Here every offset can be a message's id.
+            Start::At { id, index } if self.cuts_by_key() => end.min(id.offset + index),
+            Start::At { id, index } => match self.parcel_at(id.offset)? {
+                parcel if parcel.start == id.offset => parcel.end.min(parcel.start + index),
+                parcel => parcel.end,
             },
-            Start::Time(time) => {
-                if let Some((found, ())) = self.known.iter().next() {
-                    return Ok(found.start);
-                }
-                let recent = topic.index.recent_from(Target::Time(time));
-                let mut rows = recent.ok_or_else(|| self.unknown(vec![Target::Time(time)]))?;
-                Ok(rows.next().map_or(topic.end(), |row| row.span.start))
-            }
-        }
+            Start::Time(time) => match self.known.get(&Target::Time(time)) {
+                Some(found) => found.start,
+                None => self
+                    .index()
+                    .recent_from(Target::Time(time))?
+                    .next()
+                    .map_or(end, |row| row.span.start),
+            },
+        })
     }
 
-    /// The offsets that the acknowledgements cover, in order and merged.
-    pub fn acknowledged(&self, scope: AckScope, acks: &[Ack]) -> Result<Vec<Span>, Obstacle> {
+    pub fn query_for_start(&self, start: Start) -> Query {
+        self.query(match start {
+            Start::At { id, .. } => vec![Target::Offset(id.offset)],
+            Start::Time(time) => vec![Target::Time(time)],
+            Start::Earliest | Start::Latest => Vec::new(),
+        })
+    }
+
+    pub fn query_for_acks<'b>(&self, acks: impl Iterator<Item = &'b Ack>) -> Query {
+        let unknown =
+            acks.filter(|ack| self.has(ack.id) && self.parcel_at(ack.id.offset).is_none());
+        let mut targets: Vec<_> = unknown.map(|ack| Target::Offset(ack.id.offset)).collect();
+        targets.sort_unstable();
+        targets.dedup();
+        self.query(targets)
+    }
+
+    /// The offsets that the acknowledgements cover, in order and merged; `None` if the
+    /// size of a parcel is in the stored index.
+    pub fn acknowledged(
+        &self,
+        scope: AckScope,
+        acks: &[Ack],
+    ) -> Result<Option<Vec<Span>>, Refusal> {
         let kind = self.group.map(|group| group.kind);
         let is_shared =
             matches!(kind, Some(SubscriptionType::Shared | SubscriptionType::KeyShared));
         if scope == AckScope::Cumulative && is_shared {
             let reason = "a shared subscription takes no cumulative acknowledgement";
-            return Err(RefusalKind::NotAllowed.because(reason).into());
+            return Err(RefusalKind::NotAllowed.because(reason));
         }
-        let end = self.state.topics[&self.topic].end();
-        let (mut spans, mut unknown) = (Vec::<Span>::new(), Vec::new());
+        let mut spans = Vec::new();
         for Ack { id, pending } in acks {
-            if id.topic != self.topic || id.offset >= end {
+            if !self.has(*id) {
                 let reason = format!("the topic has no message {}:{}", id.topic, id.offset);
-                return Err(RefusalKind::NotAllowed.because(reason).into());
+                return Err(RefusalKind::NotAllowed.because(reason));
             }
-            let Some(parcel) = self.parcel_at(id.offset) else {
-                unknown.push(id.offset);
-                continue;
-            };
+            let Some(parcel) = self.parcel_at(id.offset) else { return Ok(None) };
             let (is_start, all_before) = (parcel.start == id.offset, Offset(0));
             match scope {
                 AckScope::Individual if is_start => add_finished(&mut spans, parcel, pending),
@@ -109,14 +113,21 @@ impl<'a> Positions<'a> {
                 }
             }
         }
-        if !unknown.is_empty() {
-            unknown.sort_unstable();
-            unknown.dedup();
-            return Err(self.unknown(unknown.into_iter().map(Target::Offset).collect()));
-        }
         spans.sort_unstable_by_key(|span| span.start);
         spans.dedup_by(|later, earlier| merge(earlier, *later));
-        Ok(spans)
+        Ok(Some(spans))
+    }
+
+    fn end(&self) -> Offset {
+        self.state.topics[&self.topic].end()
+    }
+
+    fn index(&self) -> &TopicIndex {
+        &self.state.topics[&self.topic].index
+    }
+
+    fn has(&self, id: MessageId) -> bool {
+        id.topic == self.topic && id.offset < self.end()
     }
 
     fn cuts_by_key(&self) -> bool {
@@ -126,15 +137,15 @@ impl<'a> Positions<'a> {
     /// The parcel that holds `offset`, as this subscription would deliver it.
     fn parcel_at(&self, offset: Offset) -> Option<Span> {
         let delivered = self.group.and_then(|group| group.dispatcher.delivered_parcel(offset));
-        delivered.or_else(|| Some(self.known.containing(offset)?.0)).or_else(|| {
-            let index = &self.state.topics[&self.topic].index;
-            let row = index.recent_from(Target::Offset(offset))?.next()?;
+        let target = Target::Offset(offset);
+        delivered.or_else(|| self.known.get(&target).copied()).or_else(|| {
+            let row = self.index().recent_from(target)?.next()?;
             parcel_within(row.span, offset, self.cuts_by_key())
         })
     }
 
-    fn unknown(&self, targets: Vec<Target>) -> Obstacle {
-        Obstacle::Unknown(Query::new(self.state, self.topic, targets, self.cuts_by_key()))
+    fn query(&self, targets: Vec<Target>) -> Query {
+        Query::new(self.state, self.topic, targets, self.cuts_by_key())
     }
 }
 

@@ -5,10 +5,21 @@ use std::time::Duration;
 use swarmlog_model::{ConsumerRequest, Event, Progress, Refusal, RefusalKind, Span, UnixMillis};
 
 use super::group::Group;
-use super::positions::{Known, Obstacle, Positions};
+use super::positions::{Known, Positions};
 use super::{Caller, ConsumerStep};
 use crate::log::Record;
 use crate::turn::{Step, Turn};
+
+pub(super) enum Obstacle {
+    Refused(Refusal),
+    NeedsIndex,
+}
+
+impl From<Refusal> for Obstacle {
+    fn from(refusal: Refusal) -> Self {
+        Self::Refused(refusal)
+    }
+}
 
 pub(super) fn consumer_not_found() -> Refusal {
     RefusalKind::ConsumerNotFound.because("the consumer is not connected to its subscription")
@@ -31,7 +42,7 @@ pub(super) fn perform(
     let positions = Positions::new(turn.state, group.topic, Some(group), known);
     let step = match *request {
         ConsumerRequest::Ack { request, scope, ref acks } => {
-            let spans = positions.acknowledged(scope, acks)?;
+            let spans = positions.acknowledged(scope, acks)?.ok_or(Obstacle::NeedsIndex)?;
             let waits = group.dispatcher.waits_for_acks();
             let due = if waits { now } else { now + ack_delay_max };
             stage(turn, caller, Record::Acknowledged { id, spans }, due);
@@ -51,7 +62,7 @@ pub(super) fn perform(
             ConsumerStep::Release { caller, parcels, epoch }
         }
         ConsumerRequest::Seek { request, to } => {
-            let floor = positions.start(to)?;
+            let floor = positions.start(to).ok_or(Obstacle::NeedsIndex)?;
             group.is_disbanding = true;
             stage(turn, caller, Record::CursorReset { id, floor }, now);
             ConsumerStep::Sought(caller, request)

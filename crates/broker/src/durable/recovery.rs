@@ -50,7 +50,7 @@ pub(crate) fn recover(bundle: BundleId, stores: &Stores) -> Result<Recovered, St
     Ok(Recovered { state, owner, ledger, checkpoint_bytes })
 }
 
-/// Falls back one step if the newest checkpoint is damaged. The log behind both is kept.
+/// Falls back one step if the newest checkpoint cannot be read. The log behind both is kept.
 fn load_base(
     bundle: BundleId,
     manifest: &mut Manifest,
@@ -67,7 +67,7 @@ fn load_base(
         Ok(Base { state, position: Some(position), checkpoint_bytes: bytes.len() as u64 })
     };
     match load_newest(manifest) {
-        Err(error @ StoreError::Damaged(_)) => {
+        Err(error @ (StoreError::Damaged(_) | StoreError::Io(_))) => {
             tracing::error!(%bundle, %error, "replaying from before the newest checkpoint");
             manifest.release_checkpoint(manifest.checkpoints.len() - 1);
             load_newest(manifest)

@@ -181,7 +181,6 @@ fn decode_entry(fields: &mut Reader) -> Result<Entry, Malformed> {
         layout: match fields.byte()? {
             0 => Layout::Single,
             1 => Layout::Batch,
-            2 => Layout::Chunk,
             other => return Err(Malformed::Unknown { what: "entry layout", value: other.into() }),
         },
         key_hash: fields.u32_le()?,

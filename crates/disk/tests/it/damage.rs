@@ -6,7 +6,7 @@ use tempfile::TempDir;
 
 use super::*;
 
-const FIRST_FRAME: u64 = 4096;
+const FIRST_FRAME: u64 = 8192;
 const FRAME_BYTES: u64 = 32 + 8;
 
 fn contents(count: u8) -> Vec<Vec<u8>> {
@@ -41,7 +41,10 @@ fn reopen_and_scan(folder: &TempDir, ledger: LedgerId) -> Result<Vec<Vec<u8>>, S
 
 #[track_caller]
 fn assert_damaged(result: Result<Vec<Vec<u8>>, StoreError>, words: &str) {
-    assert!(matches!(&result, Err(StoreError::Damaged(cause)) if cause.contains(words)), "{result:?}");
+    assert!(
+        matches!(&result, Err(StoreError::Damaged(cause)) if cause.contains(words)),
+        "{result:?}"
+    );
 }
 
 #[test]
@@ -75,15 +78,35 @@ fn any_flipped_bit_before_a_mark_stops_the_start_and_changes_nothing() {
 }
 
 #[test]
-fn any_flipped_bit_in_a_sealed_segment_fails_the_scan() {
+fn a_flipped_bit_in_a_sealed_segment_fails_the_scan_unless_it_is_in_the_table() {
     let (folder, ledger) = three_groups(|store| store.writer.close().unwrap());
     let (store, path) = (Store::open(folder.path()).unwrap(), segment(&folder, 1));
     for position in FIRST_FRAME..fs::metadata(&path).unwrap().len() {
         flip(&path, position);
-        assert_damaged(store.scan(ledger, None), "0000000001.segment");
+        match position < FIRST_FRAME + 3 * FRAME_BYTES {
+            true => assert_damaged(store.scan(ledger, None), "0000000001.segment"),
+            false => assert_eq!(store.scan(ledger, None), Ok(contents(3))),
+        }
         flip(&path, position);
     }
     assert_eq!(store.scan(ledger, None), Ok(contents(3)));
+}
+
+#[test]
+fn a_lost_block_or_end_is_not_taken_for_a_torn_tail() {
+    let finishes: [fn(Store); 2] =
+        [|mut store| store.writer.mark().unwrap(), |store| store.writer.close().unwrap()];
+    for (finish, is_zeroed) in
+        finishes.into_iter().flat_map(|finish| [(finish, true), (finish, false)])
+    {
+        let (folder, ledger) = three_groups(finish);
+        let file = fs::File::options().write(true).open(segment(&folder, 1)).unwrap();
+        match is_zeroed {
+            true => file.write_all_at(&[0; 4096], FIRST_FRAME).unwrap(),
+            false => file.set_len(FIRST_FRAME + FRAME_BYTES).unwrap(),
+        }
+        assert_damaged(reopen_and_scan(&folder, ledger), "0000000001.segment");
+    }
 }
 
 #[test]

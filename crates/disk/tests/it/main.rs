@@ -13,7 +13,8 @@ use bytes::Bytes;
 use swarmlog_disk::{Directory, FileSystem, JournalOptions, LocalStore, Writer};
 use swarmlog_model::store::{Frame, FrameAddress, LedgerId, LedgerStore, StoreError};
 
-const OPTIONS: JournalOptions = JournalOptions { sync: true, segment_bytes: 128 << 10, reserve_bytes: 0 };
+const OPTIONS: JournalOptions =
+    JournalOptions { sync: true, segment_bytes: 128 << 10, reserve_bytes: 0 };
 
 /// Dropping it is a crash of the process.
 struct Store {
@@ -31,10 +32,14 @@ impl Store {
     }
 
     /// Appends the frames as one group.
-    fn commit(&mut self, frames: &[(LedgerId, u64, &[u8])]) -> Result<Vec<FrameAddress>, StoreError> {
+    fn commit(
+        &mut self,
+        frames: &[(LedgerId, u64, &[u8])],
+    ) -> Result<Vec<FrameAddress>, StoreError> {
         let (sender, reports) = mpsc::channel();
         for &(ledger, sequence, content) in frames {
-            let (sender, chunks) = (sender.clone(), content.chunks(1000).map(Bytes::copy_from_slice));
+            let (sender, chunks) =
+                (sender.clone(), content.chunks(1000).map(Bytes::copy_from_slice));
             let frame = Frame { ledger, sequence, chunks: chunks.collect() };
             self.ledgers.append(frame, Box::new(move |report| sender.send(report).unwrap()));
         }
@@ -45,7 +50,11 @@ impl Store {
         reports.into_iter().collect()
     }
 
-    fn scan(&self, ledger: LedgerId, from: Option<FrameAddress>) -> Result<Vec<Vec<u8>>, StoreError> {
+    fn scan(
+        &self,
+        ledger: LedgerId,
+        from: Option<FrameAddress>,
+    ) -> Result<Vec<Vec<u8>>, StoreError> {
         let mut contents = Vec::new();
         self.ledgers.scan(ledger, from, &mut |frame| {
             contents.push(frame.content.to_vec());

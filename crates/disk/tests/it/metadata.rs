@@ -10,6 +10,8 @@ fn open(path: &Path) -> Result<LocalMetadata, StoreError> {
 #[test]
 fn a_put_needs_the_current_version_and_survives_a_restart() {
     let folder = tempfile::tempdir().unwrap();
+    drop(open(folder.path()).unwrap());
+    drop(Store::open(folder.path()).unwrap());
     let store = open(folder.path()).unwrap();
     for key in ["a/1", "a/2", "b/1"] {
         store.put(key, b"old", None).unwrap();
@@ -30,5 +32,12 @@ fn lost_metadata_is_never_taken_for_an_empty_broker() {
     drop(open(folder.path()).unwrap());
     drop(Store::open(folder.path()).unwrap());
     std::fs::remove_file(folder.path().join("metadata.redb")).unwrap();
+    assert!(matches!(open(folder.path()), Err(StoreError::Damaged(_))));
+}
+
+#[test]
+fn a_lost_journal_is_never_taken_for_an_empty_broker() {
+    let folder = tempfile::tempdir().unwrap();
+    open(folder.path()).unwrap().put("key", b"value", None).unwrap();
     assert!(matches!(open(folder.path()), Err(StoreError::Damaged(_))));
 }

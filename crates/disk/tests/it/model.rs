@@ -42,15 +42,22 @@ fn append_group(store: &mut Store, ledgers: &mut [Ledger], random: &mut fastrand
         group.push((index, ledgers[index].contents.len()));
         ledgers[index].contents.push(content);
     }
-    let frame = |&(index, at): &(usize, usize)| (ledgers[index].id, at as u64, &*ledgers[index].contents[at]);
+    let frame = |&(index, at): &(usize, usize)| {
+        (ledgers[index].id, at as u64, &*ledgers[index].contents[at])
+    };
     let addresses = store.commit(&group.iter().map(frame).collect::<Vec<_>>()).unwrap();
-    group.iter().zip(addresses).for_each(|((index, _), address)| ledgers[*index].addresses.push(address));
+    group
+        .iter()
+        .zip(addresses)
+        .for_each(|((index, _), address)| ledgers[*index].addresses.push(address));
 }
 
 fn compare(store: &Store, ledger: &Ledger, random: &mut fastrand::Rng) {
     assert!(store.scan(ledger.id, None).unwrap() == ledger.contents);
     let from = random.usize(..ledger.contents.len());
-    assert!(store.scan(ledger.id, Some(ledger.addresses[from])).unwrap() == ledger.contents[from..]);
+    assert!(
+        store.scan(ledger.id, Some(ledger.addresses[from])).unwrap() == ledger.contents[from..]
+    );
     let (mut slices, mut expected) = (Vec::new(), Vec::new());
     for (&frame, content) in ledger.addresses.iter().zip(&ledger.contents) {
         let skip = random.usize(..content.len());

@@ -19,7 +19,7 @@ fn malformed_names_are_refused() {
     {
         assert_eq!(TopicName::parse(text).unwrap_err().kind, RefusalKind::InvalidName, "{text:?}");
     }
-    assert_eq!(SubscriptionName::parse("a\0b").unwrap_err().kind, RefusalKind::InvalidName);
+    assert_eq!(SubscriptionName::parse("a\0b").unwrap_err().kind, RefusalKind::NotAllowed);
 }
 
 #[test]

@@ -5,7 +5,7 @@ use std::pin::{Pin, pin};
 use std::task::{Context, Poll, ready};
 
 use bytes::Buf;
-use tokio::io::{AsyncReadExt, AsyncWrite};
+use tokio::io::{AsyncReadExt, AsyncWrite, AsyncWriteExt};
 use tokio::net::TcpStream;
 
 use super::ClientError;
@@ -74,6 +74,10 @@ impl Link {
                 }
             }
         }
+    }
+
+    pub async fn flush(&mut self) -> std::io::Result<()> {
+        self.stream.write_all_buf(&mut self.outbox).await
     }
 
     fn write(&mut self, context: &mut Context) -> std::io::Result<()> {

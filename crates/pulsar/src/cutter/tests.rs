@@ -45,9 +45,11 @@ fn mixed_keys_become_single_messages_in_every_codec() {
         assert_eq!(parcels.len(), 3);
         for ((cut, sent), index) in parcels.iter().zip(&messages).zip(0..) {
             let mut expected = sent.clone();
-            expected.metadata.sequence_id = Some(index.into());
+            expected.metadata.sequence_id = (!sent.value.is_empty()).then_some(index.into());
             let single = Packed::from_body(cut.entry.body.clone()).unwrap();
             assert_eq!(single.open().unwrap().collect::<Vec<_>>(), [Ok(expected)]);
+            assert_eq!(single.metadata.sequence_id, u64::from(index));
+            assert!(!single.payload.is_empty());
             assert_eq!(cut.offset, Offset(40) + index);
             assert_eq!(cut.entry.key_hash, hash_key(sent.metadata.partition_key.as_ref().unwrap()));
             assert!(cut.entry.body.len() < packed.to_body().len() + 100, "{codec:?}");
@@ -71,6 +73,15 @@ fn a_batch_that_claims_a_huge_size_stays_whole() {
     packed.metadata.uncompressed_size = Some(u32::MAX);
     let whole = parcel(&packed, packed.to_body());
     assert_eq!(PulsarCutter.cut_by_key(whole.clone()), [whole]);
+}
+
+#[test]
+fn a_batch_that_would_swell_when_decoded_stays_whole() {
+    let mut swelling = message("a", 1);
+    swelling.metadata.properties = vec![KeyValue::default(); 150_000];
+    let messages = std::iter::repeat_n(swelling, 12).chain([message("b", 1)]);
+    let packed = Packed::batch(messages.collect(), Compression::Zstd).unwrap();
+    assert_eq!(PulsarCutter.cut_by_key(parcel(&packed, packed.to_body())).len(), 1);
 }
 
 #[test]

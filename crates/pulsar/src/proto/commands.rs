@@ -47,6 +47,12 @@ pub struct Connected {
 }
 
 #[derive(Clone, PartialEq, prost::Message)]
+pub struct Schema {
+    #[prost(int32, required, tag = 4)]
+    pub kind: i32,
+}
+
+#[derive(Clone, PartialEq, prost::Message)]
 pub struct KeySharedMeta {
     #[prost(int32, required, tag = 1)]
     pub key_shared_mode: i32,
@@ -72,6 +78,8 @@ pub struct Subscribe {
     pub durable: Option<bool>,
     #[prost(message, optional, tag = 9)]
     pub start_message_id: Option<MessageIdData>,
+    #[prost(message, optional, tag = 12)]
+    pub schema: Option<Schema>,
     #[prost(int32, optional, tag = 13)]
     pub initial_position: Option<i32>,
     #[prost(bool, optional, tag = 15)]
@@ -94,6 +102,8 @@ pub struct Producer {
     pub request_id: u64,
     #[prost(string, optional, tag = 4)]
     pub producer_name: Option<String>,
+    #[prost(message, optional, tag = 7)]
+    pub schema: Option<Schema>,
     #[prost(int32, optional, tag = 10)]
     pub producer_access_mode: Option<i32>,
     #[prost(string, optional, tag = 13)]

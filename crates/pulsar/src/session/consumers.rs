@@ -9,7 +9,7 @@ use swarmlog_model::{
     TopicName, UnixMillis,
 };
 
-use super::replies::{self, UNASKED, check_name_length, not_supported, outcome};
+use super::replies::{self, UNASKED, check_name_length, check_schema, not_supported, outcome};
 use super::{Hub, ids};
 use crate::proto::{self, AckType, Body, InitialPosition, SubType};
 use crate::wire::{Fault, Outbox};
@@ -253,6 +253,7 @@ fn translate(now: UnixMillis, ask: &proto::Subscribe) -> Result<Subscribe, Refus
         _ if ask.initial_position() == InitialPosition::Earliest as i32 => Start::Earliest,
         _ => Start::Latest,
     };
+    check_schema(ask.schema.as_ref())?;
     check_name_length("consumer", ask.consumer_name())?;
     Ok(Subscribe {
         request: RequestId(ask.request_id),

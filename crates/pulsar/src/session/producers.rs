@@ -10,7 +10,7 @@ use swarmlog_model::{
     RequestId, SubscriptionName, Ticket, TopicName, UnixMillis,
 };
 
-use super::replies::{UNASKED, check_name_length, not_supported, outcome};
+use super::replies::{UNASKED, check_name_length, check_schema, not_supported, outcome};
 use super::{Hub, SessionOptions};
 use crate::message::{dispatch_hash, take_sized};
 use crate::proto::{self, Body, EntryHeader};
@@ -27,6 +27,8 @@ enum Phase {
     Open,
     /// By the broker. Sends that were under way are dropped, and the client repeats them.
     Closed,
+    /// As `Closed`; the next attempt to open it is refused with this cause.
+    Evicted(Refusal),
 }
 
 struct Producer {
@@ -42,6 +44,9 @@ pub struct Producers {
     names_made: u64,
     peer: Arc<str>,
     refusals_logged: u32,
+    /// The Go and C++ clients never fail a send on SEND_ERROR: Go stops listening to the producer,
+    /// and C++ sends the message again. Both do fail their sends when a reconnect is refused.
+    pub ignores_send_errors: bool,
 }
 
 impl Producers {
@@ -53,6 +58,7 @@ impl Producers {
             names_made: 0,
             peer: options.peer.clone(),
             refusals_logged: 0,
+            ignores_send_errors: false,
         }
     }
 
@@ -68,6 +74,14 @@ impl Producers {
             Some(Producer { phase: Phase::Opening(_), .. }) => {
                 Err(RefusalKind::ProducerBusy.because("the producer is still being opened"))
             }
+            Some(Producer { phase: Phase::Evicted(cause), .. }) => {
+                // Only this code makes them fail what is pending and then carry on.
+                let refusal = RefusalKind::NoRoom.because(cause);
+                self.by_id
+                    .entry(ProducerId(ask.producer_id))
+                    .and_modify(|evicted| evicted.phase = Phase::Closed);
+                Err(refusal)
+            }
             _ => self.start_opening(ask, hub),
         };
         opened.is_err().then(|| outcome(request, opened))
@@ -77,6 +91,7 @@ impl Producers {
         if ask.producer_access_mode() != 0 {
             return Err(not_supported("exclusive producer access"));
         }
+        check_schema(ask.schema.as_ref())?;
         let (request, producer) = (RequestId(ask.request_id), ProducerId(ask.producer_id));
         let topic = TopicName::parse(&ask.topic)?;
         let initial = Some(ask.initial_subscription_name()).filter(|name| !name.is_empty());
@@ -130,8 +145,12 @@ impl Producers {
     }
 
     pub fn closed(&mut self, id: ProducerId) -> Option<Body> {
-        self.by_id.get_mut(&id).filter(|producer| producer.phase == Phase::Open)?.phase =
-            Phase::Closed;
+        let phase = &mut self.by_id.get_mut(&id)?.phase;
+        match phase {
+            Phase::Open => *phase = Phase::Closed,
+            Phase::Evicted(_) => {}
+            Phase::Opening(_) | Phase::Closed => return None,
+        }
         Some(Body::CloseProducer(proto::HandleRequest { handle: id.0, request_id: UNASKED }))
     }
 
@@ -143,7 +162,7 @@ impl Producers {
         hub: &mut impl Hub,
     ) -> Result<(), Fault> {
         let id = ProducerId(send.producer_id);
-        let producer = match self.by_id.get(&id) {
+        let producer = match self.by_id.get_mut(&id) {
             Some(producer) if producer.phase == Phase::Open => producer,
             Some(_) => return Ok(()),
             None => {
@@ -162,7 +181,12 @@ impl Producers {
                     let (peer, producer) = (&self.peer, &producer.name);
                     tracing::warn!(%peer, ?producer, sequence, "refused a message: {refusal}");
                 }
-                Command::Reject { ticket, refusal }
+                if self.ignores_send_errors && refusal.kind != RefusalKind::BadChecksum {
+                    producer.phase = Phase::Evicted(refusal);
+                    Command::EvictProducer { producer: id }
+                } else {
+                    Command::Reject { ticket, refusal }
+                }
             }
         };
         hub.send(producer.bundle, command);
@@ -187,7 +211,8 @@ fn inspect(now: UnixMillis, rest: Bytes, body_bytes_max: usize) -> Result<Entry,
     if body.len() > body_bytes_max {
         return Err(refuse(format!("its {} bytes are over maxMessageSize", body.len())));
     }
-    let header: EntryHeader = take_sized(&mut body.clone()).map_err(|e| refuse(e.to_string()))?;
+    let header: EntryHeader =
+        take_sized(&mut body.clone(), body_bytes_max).map_err(|e| refuse(e.to_string()))?;
     let (Some(producer), Some(_), Some(publish_time)) =
         (&header.producer_name, header.sequence_id, header.publish_time)
     else {
@@ -202,7 +227,7 @@ fn inspect(now: UnixMillis, rest: Bytes, body_bytes_max: usize) -> Result<Entry,
         return Err(not_supported("transactions or replication markers"));
     }
     let (layout, count) = match header.num_messages_in_batch.map(i64::from) {
-        _ if header.num_chunks_from_msg() > 1 => (Layout::Chunk, 1),
+        _ if header.num_chunks_from_msg() > 1 => return Err(not_supported("chunked messages")),
         None => (Layout::Single, 1),
         Some(count) if (1..=ENTRY_MESSAGES_MAX.into()).contains(&count) => {
             (Layout::Batch, count as u32)

@@ -15,6 +15,7 @@ fn code(kind: RefusalKind) -> i32 {
         RefusalKind::NotAllowed | RefusalKind::Unsupported | RefusalKind::TopicExists => {
             ServerError::NotAllowedError
         }
+        RefusalKind::UnsupportedSchema => ServerError::IncompatibleSchema,
         RefusalKind::BadChecksum => ServerError::ChecksumError,
         RefusalKind::TopicNotFound => ServerError::TopicNotFound,
         RefusalKind::ConsumerNotFound => ServerError::ConsumerNotFound,
@@ -45,6 +46,18 @@ pub fn not_supported(feature: &str) -> Refusal {
     RefusalKind::Unsupported.because(format!("swarmlog does not support {feature}"))
 }
 
+fn no_schemas() -> Refusal {
+    let reason = "swarmlog does not store schemas; use bytes, strings or another primitive type";
+    RefusalKind::UnsupportedSchema.because(reason)
+}
+
+pub fn check_schema(schema: Option<&proto::Schema>) -> Result<(), Refusal> {
+    match schema.map(|schema| proto::DefinedSchema::try_from(schema.kind)) {
+        Some(Ok(_)) => Err(no_schemas()),
+        _ => Ok(()),
+    }
+}
+
 pub fn check_name_length(what: &str, name: &str) -> Result<(), Refusal> {
     if name.len() > NAME_BYTES_MAX {
         let reason = format!("the {what} name is longer than {NAME_BYTES_MAX} bytes");
@@ -73,7 +86,7 @@ pub fn unsupported(command: &Body) -> Option<Body> {
             Body::GetSchemaResponse(schema_response(ask, refusal))
         }
         Body::GetOrCreateSchema(ask) => {
-            Body::GetOrCreateSchemaResponse(schema_response(ask, not_supported("storing schemas")))
+            Body::GetOrCreateSchemaResponse(schema_response(ask, no_schemas()))
         }
         _ => return None,
     })
@@ -114,9 +127,9 @@ pub fn for_event(event: Event) -> Option<Body> {
                 message,
             })
         }
-        Event::Done { request, answer }
-        | Event::Unsubscribed { request, answer, .. }
-        | Event::Subscribed { request, answer, .. } => outcome(request, answer),
+        Event::Done { request, answer } | Event::Unsubscribed { request, answer, .. } => {
+            outcome(request, answer)
+        }
         Event::Progress { request, answer: Err(refusal), .. } => outcome(request, Err(refusal)),
         _ => return None,
     })

@@ -20,9 +20,9 @@ use goldenscript::ArgumentConsumer;
 use swarmlog_broker::BundleOptions;
 use swarmlog_disk::JournalOptions;
 use swarmlog_model::{
-    Ack, AckScope, Command, ConsumerId, ConsumerRequest, Delivery, Event, Layout, MessageId, Offset,
-    OpenProducer, ProducerId, Refusal, RequestId, SessionId, Start, Subscribe, SubscriptionName,
-    SubscriptionType, Ticket, TopicId, TopicName, UnixMillis,
+    Ack, AckScope, Command, ConsumerId, ConsumerRequest, Delivery, Event, Layout, MessageId,
+    Offset, OpenProducer, ProducerId, Refusal, RequestId, SessionId, Start, Subscribe,
+    SubscriptionName, SubscriptionType, Ticket, TopicId, TopicName, UnixMillis,
 };
 use swarmlog_sim::Node;
 use swarmlog_sim::payload::{self, Message};
@@ -35,7 +35,8 @@ const CONSUMER: ConsumerId = ConsumerId(0);
 #[test]
 fn scripts() {
     let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/scripts");
-    let paths: Vec<_> = std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
+    let paths: Vec<_> =
+        std::fs::read_dir(folder).unwrap().map(|file| file.unwrap().path()).collect();
     assert!(!paths.is_empty());
     for path in paths {
         println!("{}", path.display());
@@ -67,7 +68,9 @@ impl goldenscript::Runner for Script {
             "subscribe" => self.subscribe(&mut words)?,
             "stall" => self.is_stalled = true,
             "resume" => self.is_stalled = false,
-            "wait" => self.node.sleep_until(UnixMillis(self.node.now.0 + next::<u64>(&mut words)?))?,
+            "wait" => {
+                self.node.sleep_until(UnixMillis(self.node.now.0 + next::<u64>(&mut words)?))?
+            }
             "disk" => {
                 self.node.disk.set_full(next::<String>(&mut words)? == "full");
                 self.node.tend_journal()?;
@@ -103,7 +106,8 @@ impl Script {
     }
 
     fn connect(&mut self, name: &str, topic: &str) -> SessionId {
-        let client = Client { name: name.into(), topic: topic.into(), is_open: false, undrained: 0 };
+        let client =
+            Client { name: name.into(), topic: topic.into(), is_open: false, undrained: 0 };
         self.clients.push(client);
         SessionId(self.clients.len() as u64 - 1)
     }
@@ -115,7 +119,8 @@ impl Script {
     fn publish(&mut self, words: &mut ArgumentConsumer) -> Outcome {
         let (topic, producer): (String, _) = (next(words)?, ProducerId(0));
         let open = self.clients.iter().position(|client| client.name == topic && client.is_open);
-        let session = open.map_or_else(|| self.connect(&topic, &topic), |index| SessionId(index as u64));
+        let session =
+            open.map_or_else(|| self.connect(&topic, &topic), |index| SessionId(index as u64));
         if open.is_none() {
             let open = OpenProducer {
                 request: REQUEST,
@@ -129,10 +134,12 @@ impl Script {
             self.listen()?;
         }
         let keys = words.rest_pos().into_iter();
-        let messages: Vec<_> = keys.map(|key| Message { id: 0, key: key.value.as_bytes()[0] }).collect();
+        let messages: Vec<_> =
+            keys.map(|key| Message { id: 0, key: key.value.as_bytes()[0] }).collect();
         let layout = if messages.len() > 1 { Layout::Batch } else { Layout::Single };
         let time = UnixMillis(words.lookup_parse("time")?.unwrap_or(0));
-        let entry = payload::entry(&messages, layout, time, words.lookup_parse("bytes")?.unwrap_or(0));
+        let entry =
+            payload::entry(&messages, layout, time, words.lookup_parse("bytes")?.unwrap_or(0));
         let ticket = Ticket { producer, sequence: 0, highest_sequence: 0 };
         self.node.command(0, session, Command::Publish { ticket, entry });
         Ok(())
@@ -181,7 +188,9 @@ impl Script {
         let index = self.clients.iter().rposition(|client| client.name == name).ok_or("who?")?;
         let command = match verb {
             "flow" => Command::Flow { consumer: CONSUMER, permits: next(words)? },
-            "drain" => Command::Drained { weight: std::mem::take(&mut self.clients[index].undrained) },
+            "drain" => {
+                Command::Drained { weight: std::mem::take(&mut self.clients[index].undrained) }
+            }
             "disconnect" => Command::Disconnect,
             _ => {
                 let request = self.request(verb, &self.clients[index].topic, words)?;
@@ -192,16 +201,27 @@ impl Script {
         Ok(())
     }
 
-    fn request(&self, verb: &str, topic: &str, words: &mut ArgumentConsumer) -> Outcome<ConsumerRequest> {
+    fn request(
+        &self,
+        verb: &str,
+        topic: &str,
+        words: &mut ArgumentConsumer,
+    ) -> Outcome<ConsumerRequest> {
         let offsets = words.rest_pos().into_iter();
-        let ids = offsets.map(|word| Ok(self.id(topic, word.parse()?))).collect::<Outcome<Vec<_>>>()?;
+        let ids =
+            offsets.map(|word| Ok(self.id(topic, word.parse()?))).collect::<Outcome<Vec<_>>>()?;
         Ok(match verb {
             "ack" => {
-                let bits = words.lookup("pending").map(|bits| bits.value.chars().rev().collect::<String>());
-                let pending = Vec::from_iter(bits.map(|bits| u64::from_str_radix(&bits, 2)).transpose()?);
+                let bits = words
+                    .lookup("pending")
+                    .map(|bits| bits.value.chars().rev().collect::<String>());
+                let pending =
+                    Vec::from_iter(bits.map(|bits| u64::from_str_radix(&bits, 2)).transpose()?);
                 ConsumerRequest::Ack {
                     request: words.lookup("receipt").is_none().then_some(REQUEST),
-                    scope: words.lookup("cumulative").map_or(AckScope::Individual, |_| AckScope::Cumulative),
+                    scope: words
+                        .lookup("cumulative")
+                        .map_or(AckScope::Individual, |_| AckScope::Cumulative),
                     acks: ids.into_iter().map(|id| Ack { id, pending: pending.clone() }).collect(),
                 }
             }
@@ -209,9 +229,10 @@ impl Script {
             "seek" => ConsumerRequest::Seek { request: REQUEST, to: self.start(topic, words)? },
             "progress" => ConsumerRequest::GetProgress { request: REQUEST },
             "close" => ConsumerRequest::Close { request: Some(REQUEST) },
-            "unsubscribe" => {
-                ConsumerRequest::Unsubscribe { request: REQUEST, force: words.lookup("force").is_some() }
-            }
+            "unsubscribe" => ConsumerRequest::Unsubscribe {
+                request: REQUEST,
+                force: words.lookup("force").is_some(),
+            },
             _ => return Err(format!("unknown verb {verb}").into()),
         })
     }
@@ -241,7 +262,9 @@ impl Script {
                     client.is_open = false;
                     "closed by the broker".into()
                 }
-                Event::ActiveChanged { active, .. } => if active { "active" } else { "standby" }.into(),
+                Event::ActiveChanged { active, .. } => {
+                    if active { "active" } else { "standby" }.into()
+                }
                 Event::Progress { answer: Ok(progress), .. } => {
                     let last = progress.last.map_or("none".into(), |last| last.span.to_string());
                     format!("floor {}, last entry {last}", progress.floor)
@@ -249,7 +272,9 @@ impl Script {
                 Event::ProducerOpened { answer, .. } => verdict("opened", answer),
                 Event::Subscribed { answer, .. } => verdict("subscribed", answer),
                 Event::Acked { answer, .. } => verdict("receipt", answer),
-                Event::Unsubscribed { answer, .. } | Event::Done { answer, .. } => verdict("done", answer),
+                Event::Unsubscribed { answer, .. } | Event::Done { answer, .. } => {
+                    verdict("done", answer)
+                }
                 other => format!("{other:?}"),
             };
             writeln!(self.said, "{}: {words}", client.name)?;

@@ -13,6 +13,7 @@ fn a_seed_replays_exactly() {
 
 #[test]
 fn an_ack_before_its_sync_is_caught() {
-    let mut violations = (0..30).filter_map(|seed| simulate(seed, Plant::AckBeforeSync, false).err());
+    let mut violations =
+        (0..30).filter_map(|seed| simulate(seed, Plant::AckBeforeSync, false).err());
     assert!(violations.any(|violation| violation.contains(" lost ")));
 }

@@ -25,6 +25,7 @@ const ACK_IDS_MAX: usize = 1000;
 /// At full speed, producers wait for a consumer that is this many windows behind. The result is
 /// then a rate at which messages are both written and consumed.
 const LEAD_WINDOWS_MAX: u64 = 4;
+const LAG_MAX: Duration = Duration::from_secs(2);
 const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PACE_MIN: Duration = Duration::from_micros(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
@@ -113,8 +114,11 @@ impl Run<'_> {
         let is_over = || arguments.messages.map_or(Instant::now() >= end_at, |_| is_drained());
         self.wait_until(is_over).await?;
         let end = sample()?;
-        let lag_max = self.lead_max().max(self.workload.rate.unwrap_or(0).into());
-        let kept_up = self.stored.get() - self.done() <= lag_max;
+        let kept_up = match self.workload.rate {
+            // What was due and never sent is missing from the latency, so the pace must be held.
+            Some(rate) => due_time(self.started, rate, self.done()).elapsed() <= LAG_MAX,
+            None => self.stored.get() - self.done() <= self.lead_max(),
+        };
         self.limit.set(self.sent.get());
         self.wait_until(is_drained).await?;
         Ok(((start, end), kept_up))

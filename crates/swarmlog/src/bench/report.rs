@@ -117,7 +117,7 @@ impl fmt::Display for Report {
             )?;
         }
         if !self.consumer_kept_up {
-            writeln!(f, "the consumer fell behind, so this run does not count")?;
+            writeln!(f, "messages were not consumed at the pace, so this run does not count")?;
         }
         Ok(())
     }

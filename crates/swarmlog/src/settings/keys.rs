@@ -21,8 +21,8 @@ pub enum Handling {
     ValueOrEmpty(Apply),
     /// Going on without it would break what the user relies on, so turning it on stops the start.
     Unsupported(&'static str),
-    /// Listed so that a misspelling of it gets a suggestion.
-    Ignored,
+    /// For a feature that this version lacks and can do without; says what happens instead.
+    Ignored(&'static str),
 }
 
 macro_rules! set {
@@ -40,7 +40,7 @@ pub const KEYS: &[(&str, Handling)] = &[
     ("advertisedAddress", Value(set!(server.advertised_address, |text| host(text).map(Some)))),
     ("brokerServicePort", ValueOrEmpty(set!(server.pulsar_port, port))),
     ("webServicePort", ValueOrEmpty(set!(server.http_port, port))),
-    ("brokerMaxConnections", Value(set!(server.connections_max, connections))),
+    ("brokerMaxConnections", Value(set!(server.pulsar_connections_max, connections))),
     ("keepAliveIntervalSeconds", Value(set!(server.keep_alive, |text| duration(text, 1)))),
     ("numIOThreads", Value(set!(io_threads, |text| number(text, 1..=1024).map(Some)))),
     ("clusterName", Value(set!(server.cluster_name, host))),
@@ -84,9 +84,12 @@ pub const KEYS: &[(&str, Handling)] = &[
     ("brokerDeduplicationEnabled", Unsupported("deduplication")),
     ("metadataStoreUrl", Unsupported("running as a cluster")),
     ("bookkeeperMetadataServiceUri", Unsupported("running as a cluster")),
-    ("defaultRetentionTimeInMinutes", Ignored),
-    ("defaultRetentionSizeInMB", Ignored),
-    ("managedLedgerOffloadDriver", Ignored),
+    ("defaultRetentionTimeInMinutes", Ignored("it keeps every message")),
+    ("defaultRetentionSizeInMB", Ignored("it keeps every message")),
+    ("managedLedgerOffloadDriver", Ignored("it keeps all data in the data directory")),
+    ("kafkaServicePort", Ignored("it has no Kafka listener")),
+    ("otlpGrpcPort", Ignored("it has no OTLP listener")),
+    ("otlpHttpPort", Ignored("it has no OTLP listener")),
 ];
 
 pub fn is_off(text: &str) -> bool {

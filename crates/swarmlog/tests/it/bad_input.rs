@@ -1,7 +1,9 @@
 //! Bad input gets the protocol's error and a log line, and nobody else notices.
 
 use bytes::Bytes;
-use swarmlog_pulsar::proto::ServerError::{ChecksumError, InvalidTopicName, NotAllowedError, TopicNotFound};
+use swarmlog_pulsar::proto::ServerError::{
+    ChecksumError, InvalidTopicName, NotAllowedError, TopicNotFound,
+};
 use swarmlog_pulsar::proto::{self, Body, MessageMetadata};
 
 use crate::broker::Broker;
@@ -40,7 +42,9 @@ fn a_bad_message_is_refused_in_its_turn_and_never_stored() {
     let broker = Broker::start(&["maxMessageSize=2048"]);
     let mut wire = Wire::producer(&broker, "t");
     let plain = |payload: &[u8]| body(MessageMetadata::default(), payload);
-    let batch_of = |count| body(MessageMetadata { num_messages_in_batch: Some(count), ..Default::default() }, b"");
+    let batch_of = |count| {
+        body(MessageMetadata { num_messages_in_batch: Some(count), ..Default::default() }, b"")
+    };
     let cases = [
         (plain(b"bad"), 1, ChecksumError, "checksum does not match"),
         (plain(&[0; 11_000]), 0, NotAllowedError, "over maxMessageSize"),
@@ -52,7 +56,9 @@ fn a_bad_message_is_refused_in_its_turn_and_never_stored() {
     for (bad, checksum_error, code, cause) in &cases {
         wire.send_body(1, &plain(b"good"), 0);
         wire.send_body(2, bad, *checksum_error);
-        assert!(matches!(wire.receive(), Some(Body::SendReceipt(receipt)) if receipt.sequence_id == 1));
+        assert!(
+            matches!(wire.receive(), Some(Body::SendReceipt(receipt)) if receipt.sequence_id == 1)
+        );
         assert_refused(wire.receive().unwrap(), *code, cause);
         broker.await_log(cause);
     }
@@ -69,7 +75,8 @@ fn bad_names_and_missing_features_are_refused_and_the_connection_goes_on() {
         change(&mut subscribe);
         Body::Subscribe(subscribe)
     };
-    let exclusive = proto::Producer { topic: "t".into(), producer_access_mode: Some(1), ..Default::default() };
+    let exclusive =
+        proto::Producer { topic: "t".into(), producer_access_mode: Some(1), ..Default::default() };
     for (request, code, cause) in [
         (producer("a/b"), InvalidTopicName, "tenant/namespace/topic"),
         (producer("forged\nline"), InvalidTopicName, r#""forged\nline" holds a control character"#),
@@ -77,9 +84,13 @@ fn bad_names_and_missing_features_are_refused_and_the_connection_goes_on() {
         (producer("t-partition-0"), TopicNotFound, "no partitioned topic"),
         (producer("non-persistent://public/default/t"), NotAllowedError, "non-persistent"),
         (Body::Producer(Box::new(exclusive)), NotAllowedError, "exclusive producer access"),
-        (subscribing(|ask| ask.subscription = "a\0b".into()), InvalidTopicName, "subscription name"),
+        (subscribing(|ask| ask.subscription = "a\0b".into()), NotAllowedError, "subscription name"),
         (subscribing(|ask| ask.sub_type = 9), NotAllowedError, "subscription type 9"),
-        (subscribing(|ask| ask.force_topic_creation = Some(false)), TopicNotFound, "does not exist"),
+        (
+            subscribing(|ask| ask.force_topic_creation = Some(false)),
+            TopicNotFound,
+            "does not exist",
+        ),
         (Body::GetTopicsOfNamespace(Default::default()), NotAllowedError, "topic patterns"),
         (Body::NewTransaction(Default::default()), NotAllowedError, "transactions"),
     ] {
@@ -90,7 +101,9 @@ fn bad_names_and_missing_features_are_refused_and_the_connection_goes_on() {
 #[test]
 fn an_id_of_another_topic_neither_reads_nor_acknowledges_it() {
     let broker = Broker::start(&["defaultNumberOfNamespaceBundles=1"]);
-    let Body::SendReceipt(receipt) = Wire::producer(&broker, "theirs").publish(b"secret") else { panic!() };
+    let Body::SendReceipt(receipt) = Wire::producer(&broker, "theirs").publish(b"secret") else {
+        panic!()
+    };
     let mut wire = Wire::connect(&broker);
     let reader = proto::Subscribe {
         durable: Some(false),
@@ -100,6 +113,10 @@ fn an_id_of_another_topic_neither_reads_nor_acknowledges_it() {
     assert!(matches!(wire.ask(Body::Subscribe(Box::new(reader))), Body::Success(_)));
     wire.send(Body::Flow(proto::Flow { consumer_id: 0, message_permits: 10 }));
     let message_id = receipt.message_id.into_iter().collect();
-    let answer = wire.ask(Body::Ack(proto::Ack { message_id, request_id: Some(0), ..Default::default() }));
-    assert!(matches!(&answer, Body::AckResponse(ack) if ack.message().contains("has no message")), "{answer:?}");
+    let answer =
+        wire.ask(Body::Ack(proto::Ack { message_id, request_id: Some(0), ..Default::default() }));
+    assert!(
+        matches!(&answer, Body::AckResponse(ack) if ack.message().contains("has no message")),
+        "{answer:?}"
+    );
 }

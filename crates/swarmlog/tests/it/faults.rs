@@ -24,7 +24,12 @@ fn broker_with_three_messages() -> Broker {
 fn spoil(path: &Path, text: &str) {
     let content = fs::read(path).unwrap();
     let position = content.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
-    fs::File::options().write(true).open(path).unwrap().write_all_at(b"?", position as u64).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .write_all_at(b"?", position as u64)
+        .unwrap();
 }
 
 #[test]
@@ -42,7 +47,8 @@ fn a_torn_tail_is_cut_at_the_start() {
 fn damage_in_the_last_segment_stops_the_start() {
     let folder = broker_with_three_messages().kill();
     spoil(&data(&folder, FIRST_SEGMENT), "second");
-    run(&mut serve(&folder), b"").failed_with(&format!("committed data is damaged: {FIRST_SEGMENT}"));
+    run(&mut serve(&folder), b"")
+        .failed_with(&format!("committed data is damaged: {FIRST_SEGMENT}"));
 }
 
 #[test]
@@ -76,7 +82,9 @@ fn a_damaged_checkpoint_is_replaced_by_replay_and_two_are_reported() {
     broker.run("produce t", "fourth").output();
     let folder = broker.stop();
     assert_eq!(spoil_checkpoints(&folder), 2);
-    Broker::start_in(folder, &[]).run("consume t -n 1", "").failed_with("checkpoint: its checksum is wrong");
+    Broker::start_in(folder, &[])
+        .run("consume t -n 1", "")
+        .failed_with("checkpoint: its checksum is wrong");
 }
 
 #[test]
@@ -87,7 +95,8 @@ fn a_nearly_full_disk_refuses_publishes_serves_the_rest_and_recovers() {
     // Wide, because other tests take and free space meanwhile.
     let margin = (available / 4).min(3 << 30);
     let ballast = folder.path().join("ballast");
-    let broker = Broker::start_in(folder, &[&format!("diskReserveMB={}", (available - margin) >> 20)]);
+    let broker =
+        Broker::start_in(folder, &[&format!("diskReserveMB={}", (available - margin) >> 20)]);
     broker.run("produce t", "first\nsecond").output();
     let mut wire = Wire::producer(&broker, "t");
 

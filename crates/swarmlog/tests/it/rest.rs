@@ -45,7 +45,8 @@ fn a_partitioned_topic_is_created_once_and_survives_a_crash() {
 
 #[test]
 fn topics_can_be_auto_created_with_partitions() {
-    let broker = Broker::start(&["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=5"]);
+    let broker =
+        Broker::start(&["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=5"]);
     let (topic, metadata_auto_creation_enabled) = ("t".into(), Some(false));
     let ask = proto::PartitionedMetadata { topic, request_id: 0, metadata_auto_creation_enabled };
     let answer = Wire::connect(&broker).ask(Body::PartitionedMetadata(ask));
@@ -59,7 +60,11 @@ fn topics_can_be_auto_created_with_partitions() {
 fn without_auto_creation_only_created_topics_are_served() {
     let broker = Broker::start(&["allowAutoTopicCreation=false"]);
     broker.run("produce t", "x").failed_with("does not exist");
-    assert_refused(Wire::connect(&broker).ask(producer("t")), ServerError::TopicNotFound, "does not exist");
+    assert_refused(
+        Wire::connect(&broker).ask(producer("t")),
+        ServerError::TopicNotFound,
+        "does not exist",
+    );
     broker.request("PUT", &partitions("t"), "2");
     broker.run("produce t", "x").output();
     assert_eq!(broker.run("consume t -n 1", "").output(), "x\n");

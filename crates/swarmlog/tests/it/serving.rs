@@ -23,7 +23,8 @@ fn on_sigterm_everything_that_is_stored_gets_its_receipt() {
     let broker = Broker::start(&[]);
     let mut wire = Wire::producer(&broker, "t");
     wire.publish(b"x");
-    (1..2000).for_each(|sequence| wire.send_body(sequence, &body(MessageMetadata::default(), b"x"), 0));
+    (1..2000)
+        .for_each(|sequence| wire.send_body(sequence, &body(MessageMetadata::default(), b"x"), 0));
     let counting = std::thread::spawn(move || 1 + std::iter::from_fn(|| wire.receive()).count());
     let broker = Broker::start_in(broker.stop(), &[]);
     let Body::SendReceipt(next) = Wire::producer(&broker, "t").publish(b"x") else { panic!() };
@@ -34,16 +35,22 @@ fn on_sigterm_everything_that_is_stored_gets_its_receipt() {
 fn lookups_name_the_advertised_address() {
     let broker = Broker::start(&["advertisedAddress=broker.example"]);
     let lookup = proto::Lookup { topic: "t".into(), ..Default::default() };
-    let Body::LookupResponse(answer) = Wire::connect(&broker).ask(Body::Lookup(lookup)) else { panic!() };
+    let Body::LookupResponse(answer) = Wire::connect(&broker).ask(Body::Lookup(lookup)) else {
+        panic!()
+    };
     let expected = format!("pulsar://{}", broker.pulsar.replace("127.0.0.1", "broker.example"));
-    assert_eq!((answer.broker_service_url(), answer.proxy_through_service_url()), (&*expected, false));
+    assert_eq!(
+        (answer.broker_service_url(), answer.proxy_through_service_url()),
+        (&*expected, false)
+    );
 }
 
 #[test]
 fn a_settings_file_is_applied_and_what_does_not_apply_is_listed() {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("broker.conf");
-    fs::write(&file, "maxMessageSize = ${LIMIT} # small\nzooKeeperSessionTimeoutMillis=1\n").unwrap();
+    fs::write(&file, "maxMessageSize = ${LIMIT} # small\nzooKeeperSessionTimeoutMillis=1\n")
+        .unwrap();
     let mut command = serve(&folder);
     run(command.arg("--config").arg(&file), b"").failed_with("line 1: maxMessageSize");
     command.env("LIMIT", "4096");

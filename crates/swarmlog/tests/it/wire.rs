@@ -27,7 +27,10 @@ impl Wire {
         let mut wire = Self::dial(broker);
         let connect = proto::Connect { protocol_version: Some(20), ..Default::default() };
         let answer = wire.ask(Body::Connect(Box::new(connect)));
-        assert!(matches!(answer, Body::Connected(proto::Connected { protocol_version: Some(20), .. })));
+        assert!(matches!(
+            answer,
+            Body::Connected(proto::Connected { protocol_version: Some(20), .. })
+        ));
         wire
     }
 
@@ -100,7 +103,12 @@ pub fn producer(topic: &str) -> Body {
 
 pub fn subscribe(topic: &str) -> Box<proto::Subscribe> {
     let (topic, subscription) = (topic.into(), "wire".into());
-    Box::new(proto::Subscribe { topic, subscription, initial_position: Some(1), ..Default::default() })
+    Box::new(proto::Subscribe {
+        topic,
+        subscription,
+        initial_position: Some(1),
+        ..Default::default()
+    })
 }
 
 #[track_caller]

@@ -32,6 +32,15 @@ impl Holdings {
         self.parcels.containing(offset)
     }
 
+    /// The first offset from `from` on that is neither acknowledged nor held.
+    pub fn next_open(&self, cursor: &Cursor, from: Offset) -> Offset {
+        let mut offset = cursor.next_unacked(from);
+        while let Some((held, _)) = self.containing(offset) {
+            offset = cursor.next_unacked(held.end);
+        }
+        offset
+    }
+
     pub fn is_ready(&self, feed: &mut Feed, member: usize) -> bool {
         let held = self.counts.get(&feed.members[member].key).copied().unwrap_or(0);
         held < HELD_PARCELS_MAX && feed.is_ready(member)

@@ -26,7 +26,6 @@ struct Handover {
     skipped: Option<Offset>,
 }
 
-#[derive(Default)]
 struct Lanes {
     /// By member index. Each parcel before it that is the member's is held, done, or skipped.
     positions: Vec<Offset>,
@@ -36,6 +35,22 @@ struct Lanes {
 }
 
 impl Lanes {
+    fn new(members: &Members, holdings: &Holdings) -> Self {
+        let points = members.iter().enumerate().flat_map(|(index, member)| {
+            (0..RING_POINTS_PER_MEMBER).map(move |point| (ring_point(member.key, point), index))
+        });
+        let mut ring: Vec<_> = points.collect();
+        ring.sort_unstable();
+        let mut lanes =
+            Self { positions: vec![Offset(0); members.len()], ring, handovers: HashMap::new() };
+        for (_, holding) in holdings.iter() {
+            if members[lanes.owner(holding.key_hash)].key != holding.member {
+                lanes.handovers.entry(holding.key_hash).or_default().parcels += 1;
+            }
+        }
+        lanes
+    }
+
     fn owner(&self, key_hash: u32) -> usize {
         let next = self.ring.partition_point(|&(point, _)| point < key_hash);
         self.ring[next % self.ring.len()].1
@@ -56,34 +71,23 @@ impl Lanes {
             self.rewind(holding.key_hash, offset);
         }
     }
-}
-
-#[derive(Default)]
-pub(super) struct KeyShared {
-    lanes: Lanes,
-    holdings: Holdings,
-}
-
-impl KeyShared {
-    /// The first offset from `from` on that is neither acknowledged nor held.
-    fn next_open(&self, cursor: &Cursor, from: Offset) -> Offset {
-        let mut offset = cursor.next_unacked(from);
-        while let Some((held, _)) = self.holdings.containing(offset) {
-            offset = cursor.next_unacked(held.end);
-        }
-        offset
-    }
 
     /// Moves the hindmost of the `waiting` lanes along, and with it each one that it reaches, so
     /// that lanes which are level share one pass.
-    fn sweep(&mut self, feed: &mut Feed, waiting: &mut Vec<usize>, is_moving: &mut [bool]) {
-        let Some(mut offset) = waiting.last().map(|&lane| self.lanes.positions[lane]) else {
+    fn sweep(
+        &mut self,
+        holdings: &mut Holdings,
+        feed: &mut Feed,
+        waiting: &mut Vec<usize>,
+        is_moving: &mut [bool],
+    ) {
+        let Some(mut offset) = waiting.last().map(|&lane| self.positions[lane]) else {
             return;
         };
         let (mut joined, mut moving) = (Vec::new(), 0);
         loop {
-            offset = self.next_open(feed.cursor, offset);
-            while let Some(lane) = waiting.pop_if(|lane| self.lanes.positions[*lane] <= offset) {
+            offset = holdings.next_open(feed.cursor, offset);
+            while let Some(lane) = waiting.pop_if(|lane| self.positions[*lane] <= offset) {
                 is_moving[lane] = true;
                 joined.push(lane);
                 moving += 1;
@@ -92,14 +96,14 @@ impl KeyShared {
                 break;
             }
             let Some(label) = feed.peek(offset, feed.end) else { break };
-            let owner = self.lanes.owner(label.key_hash);
+            let owner = self.owner(label.key_hash);
             if is_moving[owner] {
-                if let Some(handover) = self.lanes.handovers.get_mut(&label.key_hash) {
+                if let Some(handover) = self.handovers.get_mut(&label.key_hash) {
                     handover.skipped = Some(handover.skipped.map_or(offset, |at| at.min(offset)));
-                } else if self.holdings.is_ready(feed, owner) {
-                    self.holdings.deliver(feed, owner, label);
+                } else if holdings.is_ready(feed, owner) {
+                    holdings.deliver(feed, owner, label);
                 } else {
-                    (is_moving[owner], self.lanes.positions[owner]) = (false, offset);
+                    (is_moving[owner], self.positions[owner]) = (false, offset);
                     moving -= 1;
                 }
             }
@@ -107,60 +111,62 @@ impl KeyShared {
         }
         for lane in joined {
             if std::mem::take(&mut is_moving[lane]) {
-                self.lanes.positions[lane] = offset;
+                self.positions[lane] = offset;
             }
         }
     }
 }
 
+#[derive(Default)]
+pub(super) struct KeyShared {
+    /// Laid out anew at the first dispatch after a change, so that many changes cost one.
+    lanes: Option<Lanes>,
+    holdings: Holdings,
+}
+
 impl Dispatcher for KeyShared {
     fn dispatch(&mut self, feed: &mut Feed) {
-        let count = self.lanes.positions.len();
-        let mut waiting: Vec<_> = (0..count)
-            .filter(|&lane| {
-                self.lanes.positions[lane] < feed.end && self.holdings.is_ready(feed, lane)
-            })
-            .collect();
-        waiting.sort_by_key(|&lane| Reverse(self.lanes.positions[lane]));
+        let (count, holdings) = (feed.members.len(), &mut self.holdings);
+        let mut waiting: Vec<_> =
+            (0..count).filter(|&lane| holdings.is_ready(feed, lane)).collect();
+        if waiting.is_empty() {
+            return;
+        }
+        let lanes = self.lanes.get_or_insert_with(|| Lanes::new(feed.members, holdings));
+        waiting.sort_by_key(|&lane| Reverse(lanes.positions[lane]));
         let mut is_moving = vec![false; count];
         while !waiting.is_empty() {
-            self.sweep(feed, &mut waiting, &mut is_moving);
+            lanes.sweep(holdings, feed, &mut waiting, &mut is_moving);
         }
     }
 
-    fn members_changed(&mut self, members: &Members, _: &mut Vec<Effect>) {
-        let points = members.iter().enumerate().flat_map(|(index, member)| {
-            (0..RING_POINTS_PER_MEMBER).map(move |point| (ring_point(member.key, point), index))
-        });
-        let mut ring: Vec<_> = points.collect();
-        ring.sort_unstable();
-        self.lanes = Lanes { positions: vec![Offset(0); members.len()], ring, ..Lanes::default() };
-        for (_, holding) in self.holdings.iter() {
-            if members[self.lanes.owner(holding.key_hash)].key != holding.member {
-                self.lanes.handovers.entry(holding.key_hash).or_default().parcels += 1;
-            }
-        }
+    fn members_changed(&mut self, _: &Members, _: &mut Vec<Effect>) {
+        self.lanes = None;
     }
 
     fn acknowledged(&mut self, cursor: &Cursor, spans: &[Span]) {
-        self.holdings.acknowledged(cursor, spans, |holding| self.lanes.holding_ended(holding));
+        self.holdings.acknowledged(cursor, spans, |holding| {
+            self.lanes.iter_mut().for_each(|lanes| lanes.holding_ended(holding));
+        });
     }
 
     fn release(&mut self, member: MemberKey, parcels: &[Span]) {
         for &parcel in parcels {
-            if let Some(holding) = self.holdings.release(member, parcel) {
-                self.lanes.rewind(holding.key_hash, parcel.start);
-                self.lanes.holding_ended(holding);
+            if let Some(holding) = self.holdings.release(member, parcel)
+                && let Some(lanes) = &mut self.lanes
+            {
+                lanes.rewind(holding.key_hash, parcel.start);
+                lanes.holding_ended(holding);
             }
         }
     }
 
     fn position(&self) -> Offset {
-        self.lanes.positions.iter().copied().min().unwrap_or_default()
-    }
-
-    fn delivered_parcel(&self, offset: Offset) -> Option<Span> {
-        self.holdings.containing(offset).map(|(span, _)| span)
+        self.lanes
+            .iter()
+            .flat_map(|lanes| lanes.positions.iter().copied())
+            .min()
+            .unwrap_or_default()
     }
 
     fn holdings(&self) -> Option<&Holdings> {
@@ -168,7 +174,8 @@ impl Dispatcher for KeyShared {
     }
 
     fn waits_for_acks(&self) -> bool {
-        self.holdings.is_crowded() || !self.lanes.handovers.is_empty()
+        self.holdings.is_crowded()
+            || self.lanes.as_ref().is_some_and(|lanes| !lanes.handovers.is_empty())
     }
 }
 

@@ -1,6 +1,6 @@
 //! Shared: parcels go to the ready members in turn, and those that came back go first.
 
-use swarmlog_model::{Layout, Offset, Span};
+use swarmlog_model::{Offset, Span};
 
 use super::{Dispatcher, Holdings};
 use crate::consume::feed::Feed;
@@ -39,15 +39,9 @@ impl Shared {
 impl Dispatcher for Shared {
     fn dispatch(&mut self, feed: &mut Feed) {
         while let Some(wanted) = self.wanted(feed)
-            && let Some(mut member) = self.next_ready(feed)
+            && let Some(member) = self.next_ready(feed)
             && let Some(label) = feed.peek(wanted.start, wanted.end)
         {
-            if label.layout == Layout::Chunk {
-                member = label.key_hash as usize % feed.members.len();
-                if !self.holdings.is_ready(feed, member) {
-                    return;
-                }
-            }
             self.holdings.deliver(feed, member, label);
             self.returned.remove(label.span);
             self.next = self.next.max(label.span.end);
@@ -74,10 +68,6 @@ impl Dispatcher for Shared {
 
     fn position(&self) -> Offset {
         self.next
-    }
-
-    fn delivered_parcel(&self, offset: Offset) -> Option<Span> {
-        self.holdings.containing(offset).map(|(span, _)| span)
     }
 
     fn holdings(&self) -> Option<&Holdings> {
