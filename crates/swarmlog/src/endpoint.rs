@@ -57,7 +57,8 @@ impl Endpoint {
 
 fn raw_value(file: &Path, key: &str) -> anyhow::Result<Option<String>> {
     let text = conf::read_text(file)?;
-    if !text.trim_start().starts_with('{') {
+    let is_json = file.extension().is_some_and(|extension| extension == "json");
+    if !is_json && !text.trim_start().starts_with('{') {
         let found = conf::parse(&text, file)?.into_iter().rfind(|assignment| assignment.key == key);
         return Ok(found.map(|assignment| assignment.value));
     }
