@@ -19,6 +19,8 @@ const (
 	// In flight over all topics. Batches need room to fill while earlier ones await receipts.
 	singlesInFlight = 4_000
 	batchedInFlight = 32_000
+	// This client sends faster than it consumes, so at full speed the producers wait at this lead.
+	leadMax = 2 * batchedInFlight
 )
 
 // load is a producer and a consumer on each topic, and the counts of what they have done.
@@ -127,6 +129,9 @@ func (l *load) produce(ctx context.Context, producer pulsar.Producer, first int6
 			due := time.Duration(float64(n) / float64(l.rate) * float64(time.Second))
 			time.Sleep(due - time.Since(l.epoch))
 			payload = append(binary.BigEndian.AppendUint64(nil, uint64(due)), payload[8:]...)
+		}
+		for l.rate == 0 && l.confirmed.Load()-l.consumed.Load() > leadMax && ctx.Err() == nil {
+			time.Sleep(time.Millisecond)
 		}
 		producer.SendAsync(ctx, &pulsar.ProducerMessage{Key: l.keys[n%keyCount], Payload: payload}, onReceipt)
 	}

@@ -305,10 +305,15 @@ impl Consumers {
                 turn.run(Work::Locate(Locate::new(query, Waiter::Join(session, subscribe))));
             }
             Ok(Finding::Exists(id)) => {
-                if let Some(line) = self.lines.get_mut(&id) {
-                    line.newcomers.push((session, subscribe));
-                } else if let Err(refusal) = self.attach(turn, session, &subscribe, id) {
-                    self.refuse_join(turn, session, &subscribe, refusal);
+                let Err(refusal) = self.attach(turn, session, &subscribe, id) else { return };
+                // Those in the way may have closed already, and only wait for their turn to leave.
+                let group = self.courier.group_mut(id);
+                let will_be_free =
+                    group.is_some_and(|group| group.members.iter().all(|member| member.is_leaving));
+                match self.lines.get_mut(&id) {
+                    Some(line) if will_be_free => line.newcomers.push((session, subscribe)),
+                    None if will_be_free => then_join(turn, session, subscribe, known),
+                    _ => self.refuse_join(turn, session, &subscribe, refusal),
                 }
             }
             Err(refusal) => self.refuse_join(turn, session, &subscribe, refusal),

@@ -190,9 +190,12 @@ fn survey_end(files: &dyn FileSystem, last: u32) -> Result<Survey, StoreError> {
     let survey = Survey::take(Arc::new(segment))?;
     if survey.is_empty() && last > 1 {
         let previous = Segment::open(files, last - 1)?;
-        match previous.contents()? {
-            Some(_) => previous.sync()?,
-            None => Survey::take(Arc::new(previous))?.seal(files)?,
+        match previous.contents() {
+            Ok(Some(_)) => previous.sync()?,
+            Ok(None) | Err(StoreError::Damaged(_)) => {
+                Survey::take(Arc::new(previous))?.seal(files)?
+            }
+            Err(error) => return Err(error),
         }
     }
     Ok(survey)

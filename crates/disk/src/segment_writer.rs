@@ -27,13 +27,15 @@ pub(crate) struct SegmentWriter {
     marked_end: usize,
     /// Blocks before this have been written, if only with zeros.
     touched_end: usize,
-    capacity: usize,
+    /// Zeros are written ahead only up to here, so that they never need room of their own.
+    allocated: usize,
 }
 
 impl SegmentWriter {
     /// Continues a segment that is durable up to `end`.
     pub fn resume(segment: Arc<Segment>, end: usize, capacity: usize) -> Result<Self, StoreError> {
         let buffer_start = block_start(end);
+        let allocated = segment.size()?;
         let mut buffer = AlignedBuffer::new(BUFFER_BYTES.min(capacity));
         let mut window = Window::new(&segment, 0);
         let kept = window.bytes(buffer_start, end - buffer_start)?;
@@ -44,9 +46,9 @@ impl SegmentWriter {
             buffer_start,
             end,
             durable_end: end,
-            marked_end: end,
+            marked_end: 0,
             touched_end: 0,
-            capacity,
+            allocated,
         })
     }
 
@@ -103,7 +105,8 @@ impl SegmentWriter {
         }
         let mut length = block_end(filled);
         if filled <= SMALL_WRITE_BYTES && self.buffer_start + length > self.touched_end {
-            let room = block_start(self.capacity.saturating_sub(self.buffer_start));
+            let room = block_start(self.allocated.saturating_sub(self.buffer_start))
+                .min(self.buffer.len());
             length = length.max(ZEROS_AHEAD_BYTES.min(room));
         }
         self.buffer[filled..length].fill(0);
@@ -135,7 +138,7 @@ impl SegmentWriter {
 
     /// Ends the file with its table of contents and a trailer.
     pub fn seal(mut self, contents: &[u8]) -> Result<(), StoreError> {
-        self.capacity = 0;
+        self.allocated = 0;
         let position = self.push_own(OwnFrame::Contents, contents)?;
         self.push_own(OwnFrame::Trailer, &(position as u32).to_le_bytes())?;
         self.write()?;

@@ -40,7 +40,7 @@ fn try_cut(batch: &Parcel) -> Option<Vec<Parcel>> {
     let (mut parcels, mut room) = (Vec::with_capacity(messages.len()), EXPANDED_BYTES_MAX);
     for ((message, key_hash), index) in messages.into_iter().zip(hashes).zip(0..) {
         // Compressed again if it outgrows its batch, since only so may it fit a frame.
-        let is_large = message.value.len() > batch.entry.body.len().max(PLAIN_BYTES_MIN);
+        let is_large = message.size() > batch.entry.body.len().max(PLAIN_BYTES_MIN);
         let codec = if is_large { packed.codec().ok()? } else { Compression::None };
         let (layout, part) = pack_alone(message, &packed.metadata, codec).ok()?;
         let body = part.to_body();
@@ -63,19 +63,21 @@ fn open_within_limit(packed: &Packed) -> Option<Vec<Message>> {
     packed.open().ok()?.map(Result::ok).map(|message| message.and_then(&mut admit)).collect()
 }
 
-/// The Go client takes an unbatched message without a payload for corrupt, and acknowledges it.
+/// A batch of one is for two cases. Only within a batch are properties compressed. And the Go
+/// client takes an unbatched message without a payload for corrupt, and acknowledges it.
 fn pack_alone(
     message: Message,
     shared: &MessageMetadata,
     codec: Compression,
 ) -> std::io::Result<(Layout, Packed)> {
-    if !message.value.is_empty() {
+    if codec == Compression::None && !message.value.is_empty() {
         return Ok((Layout::Single, Packed::single(message, shared, codec)?));
     }
-    let outer = Packed::single(message.clone(), shared, codec)?.metadata;
+    let outer = Packed::single(message.clone(), shared, Compression::None)?.metadata;
     let Packed { metadata: inner, payload } = Packed::batch(vec![message], codec)?;
     let metadata = MessageMetadata {
         num_messages_in_batch: inner.num_messages_in_batch,
+        compression: inner.compression,
         uncompressed_size: inner.uncompressed_size,
         properties: Vec::new(),
         null_value: None,

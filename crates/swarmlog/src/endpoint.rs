@@ -1,6 +1,7 @@
 //! Where a client command finds its broker and token: flags, the environment, or a file.
 
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, bail};
 use serde_json::Value;
@@ -9,6 +10,7 @@ use swarmlog_pulsar::client::{Client, ClientError};
 use crate::conf;
 
 const DEFAULT_URL: &str = "pulsar://127.0.0.1:6650";
+const START_PATIENCE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "Broker")]
@@ -37,7 +39,7 @@ impl Endpoint {
             token => token,
         };
         let url = url.as_deref().unwrap_or(DEFAULT_URL);
-        match Client::connect(url, token.as_deref()).await {
+        match connect_patiently(url, token.as_deref()).await {
             Err(error @ ClientError::Unreachable { .. }) => {
                 bail!("{error}; start one with `swarmlog serve`, or give its address with --url")
             }
@@ -52,6 +54,19 @@ impl Endpoint {
         };
         let expanded = conf::expand(&value, |name| std::env::var(name).ok());
         expanded.map(Some).with_context(|| format!("{}: {key}", file.display()))
+    }
+}
+
+/// A broker that was started a moment ago may not be listening yet.
+async fn connect_patiently(url: &str, token: Option<&str>) -> Result<Client, ClientError> {
+    let give_up_at = Instant::now() + START_PATIENCE;
+    loop {
+        match Client::connect(url, token).await {
+            Err(ClientError::Unreachable { .. }) if Instant::now() < give_up_at => {
+                tokio::time::sleep(START_PATIENCE / 20).await;
+            }
+            connected => return connected,
+        }
     }
 }
 

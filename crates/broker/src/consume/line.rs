@@ -15,7 +15,7 @@ const LINE_BYTES_MAX: usize = 16 << 20;
 pub(super) struct Line {
     requests: VecDeque<(Caller, ConsumerRequest)>,
     weight: usize,
-    /// They join once the requests are through, since one of those may be a predecessor's close.
+    /// They join once the requests are through, of which one is their predecessor's close.
     pub newcomers: Vec<(SessionId, Box<Subscribe>)>,
 }
 

@@ -93,6 +93,18 @@ fn a_flipped_bit_in_a_sealed_segment_fails_the_scan_unless_it_is_in_the_table() 
 }
 
 #[test]
+fn a_damaged_table_does_not_stop_the_start() {
+    let (folder, ledger) = three_groups(|store| store.writer.close().unwrap());
+    flip(&segment(&folder, 1), FIRST_FRAME + 3 * FRAME_BYTES + 33);
+    Store::open(folder.path()).unwrap().writer.close().unwrap();
+    // This one never held a frame.
+    flip(&segment(&folder, 3), FIRST_FRAME);
+    drop(Store::open(folder.path()).unwrap());
+    flip(&segment(&folder, 2), FIRST_FRAME);
+    assert_eq!(reopen_and_scan(&folder, ledger), Ok(contents(3)));
+}
+
+#[test]
 fn a_lost_block_or_end_is_not_taken_for_a_torn_tail() {
     let finishes: [fn(Store); 2] =
         [|mut store| store.writer.mark().unwrap(), |store| store.writer.close().unwrap()];

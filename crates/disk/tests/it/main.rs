@@ -1,7 +1,7 @@
 //! The local store on real files.
 
 mod damage;
-mod failed_sync;
+mod failing_disk;
 mod metadata;
 mod model;
 

@@ -17,7 +17,7 @@ fn message(key: &'static str, size: usize) -> Message {
     let metadata = SingleMessageMetadata {
         partition_key: Some(key.into()),
         event_time: Some(size as u64),
-        properties: vec![KeyValue { key: "agent".into(), value: key.into() }],
+        properties: vec![KeyValue { key: "agent".into(), value: key.repeat(size / 10) }],
         ..SingleMessageMetadata::default()
     };
     Message { metadata, value: key.repeat(size).into() }
@@ -45,7 +45,10 @@ fn mixed_keys_become_single_messages_in_every_codec() {
         assert_eq!(parcels.len(), 3);
         for ((cut, sent), index) in parcels.iter().zip(&messages).zip(0..) {
             let mut expected = sent.clone();
-            expected.metadata.sequence_id = (!sent.value.is_empty()).then_some(index.into());
+            match cut.entry.layout {
+                Layout::Single => expected.metadata.sequence_id = Some(index.into()),
+                Layout::Batch => expected.metadata.payload_size = sent.value.len() as i32,
+            }
             let single = Packed::from_body(cut.entry.body.clone()).unwrap();
             assert_eq!(single.open().unwrap().collect::<Vec<_>>(), [Ok(expected)]);
             assert_eq!(single.metadata.sequence_id, u64::from(index));

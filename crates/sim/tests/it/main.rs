@@ -1,2 +1,3 @@
+mod boundaries;
 mod scripts;
 mod seeds;

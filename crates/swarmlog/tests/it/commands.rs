@@ -123,6 +123,16 @@ fn the_broker_is_found_through_the_environment_or_a_file() {
 }
 
 #[test]
+fn without_a_broker_the_error_names_the_remedy() {
+    let broker = Broker::start(&[]);
+    // The port of a connection of ours, on which nothing can be listening.
+    let connection = std::net::TcpStream::connect(&broker.pulsar).unwrap();
+    let url = format!("pulsar://{}", connection.local_addr().unwrap());
+    run(swarmlog().args(["consume", "t", "--url", &url]), b"")
+        .failed_with("start one with `swarmlog serve`");
+}
+
+#[test]
 fn every_workload_runs_to_its_count() {
     let broker = Broker::start(&[]);
     for (workload, messages) in [

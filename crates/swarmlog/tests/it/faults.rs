@@ -89,7 +89,8 @@ fn a_damaged_checkpoint_is_replaced_by_replay_and_two_are_reported() {
 
 #[test]
 fn a_nearly_full_disk_refuses_publishes_serves_the_rest_and_recovers() {
-    let folder = tempfile::tempdir().unwrap();
+    // Beside the build, since the usual place may be in memory.
+    let folder = tempfile::tempdir_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
     let disk = statvfs(folder.path()).unwrap();
     let available = disk.f_bavail * disk.f_frsize;
     // Wide, because other tests take and free space meanwhile.
@@ -118,7 +119,7 @@ fn a_nearly_full_disk_refuses_publishes_serves_the_rest_and_recovers() {
 #[test]
 fn a_consumer_that_stops_reading_costs_no_memory_and_misses_nothing() {
     const MEGABYTES: i64 = 300;
-    let broker = Broker::start(&[]);
+    let broker = Broker::start(&["keepAliveIntervalSeconds=3600"]);
     let mut stalled = Wire::consumer(&broker, "t");
     let (mut producer, payload) = (Wire::producer(&broker, "t"), vec![7; 1 << 20]);
     let before = broker.resident_megabytes();

@@ -74,7 +74,9 @@ impl Wire {
 
     pub fn ask(&mut self, command: Body) -> Body {
         self.send(command);
-        self.receive().unwrap()
+        std::iter::from_fn(|| self.receive())
+            .find(|answer| !matches!(answer, Body::Ping(_)))
+            .unwrap()
     }
 
     /// `None` once the broker has closed the connection.

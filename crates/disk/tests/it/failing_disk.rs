@@ -1,4 +1,5 @@
 use std::io;
+use std::sync::Mutex;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
 
@@ -10,6 +11,17 @@ use super::*;
 struct Probe {
     fails_next_sync: AtomicBool,
     writes_and_syncs: AtomicUsize,
+    /// With this, files can grow only by what others have given back.
+    free_bytes: Mutex<Option<u64>>,
+}
+
+impl Probe {
+    fn resize(&self, from: u64, to: u64) -> io::Result<()> {
+        if let Some(free) = &mut *self.free_bytes.lock().unwrap() {
+            *free = (*free + from).checked_sub(to).ok_or(io::ErrorKind::StorageFull)?;
+        }
+        Ok(())
+    }
 }
 
 struct Probed<T>(T, Arc<Probe>);
@@ -34,7 +46,8 @@ impl FileSystem for Probed<Directory> {
         self.0.sync_folder(folder)
     }
     fn space(&self) -> io::Result<Space> {
-        self.0.space()
+        let (space, free) = (self.0.space()?, *self.1.free_bytes.lock().unwrap());
+        Ok(Space { available_bytes: free.unwrap_or(space.available_bytes), ..space })
     }
     fn salt(&self) -> u32 {
         self.0.salt()
@@ -44,6 +57,7 @@ impl FileSystem for Probed<Directory> {
 impl File for Probed<Arc<dyn File>> {
     fn write_at(&self, bytes: &[u8], position: u64) -> io::Result<()> {
         self.1.writes_and_syncs.fetch_add(1, SeqCst);
+        self.1.resize(self.size()?, self.size()?.max(position + bytes.len() as u64))?;
         self.0.write_at(bytes, position)
     }
     fn sync(&self) -> io::Result<()> {
@@ -57,9 +71,11 @@ impl File for Probed<Arc<dyn File>> {
         self.0.read_at(buffer, position)
     }
     fn allocate(&self, size: u64) -> io::Result<()> {
+        self.1.resize(self.size()?, self.size()?.max(size))?;
         self.0.allocate(size)
     }
     fn truncate(&self, size: u64) -> io::Result<()> {
+        self.1.resize(self.size()?, size)?;
         self.0.truncate(size)
     }
     fn size(&self) -> io::Result<u64> {
@@ -87,4 +103,17 @@ fn a_group_shares_one_sync_and_a_failed_sync_is_final() {
     assert_eq!(store.writer.mark(), Err(failure.clone()));
     assert_eq!(store.writer.close(), Err(failure));
     assert_eq!(operations(), 0);
+}
+
+#[test]
+fn a_start_on_a_full_disk_lives_off_the_room_that_was_allocated_ahead() {
+    let (folder, probe) = (tempfile::tempdir().unwrap(), Arc::new(Probe::default()));
+    drop(Store::open(folder.path()).unwrap());
+    std::fs::remove_file(folder.path().join("journal/spare")).unwrap();
+    *probe.free_bytes.lock().unwrap() = Some(0);
+    let files = Probed(Directory::open(folder.path()).unwrap(), probe);
+    let mut store = Store::open_on(Arc::new(files)).unwrap();
+    assert!(store.ledgers.is_full());
+    let ledger = store.ledgers.create_ledger().unwrap();
+    store.commit(&[(ledger, 0, b"an acknowledgement")]).unwrap();
 }

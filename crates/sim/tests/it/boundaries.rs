@@ -1,0 +1,29 @@
+//! What each crate must not know, as `docs/architecture.md` states it.
+
+use std::process::Command;
+
+fn dependencies_of(package: &str) -> Vec<String> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["tree", "--locked", "--edges", "normal", "--prefix", "none", "--package", package]);
+    let output = cargo.output().unwrap();
+    assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    let lines = String::from_utf8(output.stdout).unwrap();
+    lines.lines().filter_map(|line| line.split(' ').next()).map(Into::into).collect()
+}
+
+#[test]
+fn crates_depend_only_on_what_they_may_know() {
+    for (package, unknown) in [
+        ("swarmlog-broker", &["tokio", "prost", "swarmlog-pulsar", "swarmlog-disk"][..]),
+        ("swarmlog-disk", &["tokio", "swarmlog-broker"]),
+        ("swarmlog-pulsar", &["swarmlog-broker", "swarmlog-disk"]),
+        ("swarmlog-server", &["swarmlog-disk"]),
+        ("swarmlog-sim", &["tokio", "swarmlog-pulsar"]),
+    ] {
+        let known = dependencies_of(package);
+        assert!(known.iter().any(|name| name == "swarmlog-model"));
+        for name in unknown {
+            assert!(!known.iter().any(|known| known == name), "{package} depends on {name}");
+        }
+    }
+}
