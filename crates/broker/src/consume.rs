@@ -132,10 +132,8 @@ impl Consumers {
             return refuse(turn, address, request, requests::consumer_not_found());
         };
         if !is_close && self.lines.get(&caller.subscription).is_some_and(Line::is_full) {
-            // Dropping just this request would lose an acknowledgement without a word.
             tracing::warn!(%session, "closing a consumer: too many requests wait for the index");
-            self.request(turn, session, consumer, ConsumerRequest::Close { request: None });
-            turn.send(session, Event::ConsumerClosed { consumer });
+            self.evict(turn, caller);
             return refuse(turn, address, request, requests::consumer_not_found());
         }
         if let Some(member) = self.member(Some(caller)) {
@@ -279,6 +277,11 @@ impl Consumers {
                 }
             };
             if let (Some((caller, request)), Some(refusal)) = (line.pop(), refusal) {
+                if refusal.kind == RefusalKind::Storage
+                    && matches!(request, ConsumerRequest::Ack { .. })
+                {
+                    self.evict(turn, caller);
+                }
                 refuse(turn, caller.address, request, refusal);
             }
         }
@@ -347,6 +350,17 @@ impl Consumers {
             self.slots.free(Address { session, consumer: ask.consumer });
         }
         turn.send(session, ask.answer(Err(why)));
+    }
+
+    /// For a consumer whose acknowledgement is dropped. It would hold those parcels for ever, and
+    /// may have asked for no receipt; once it has reconnected, it gets them again.
+    fn evict(&mut self, turn: &mut Turn, caller: Caller) {
+        let Address { session, consumer } = caller.address;
+        if self.slots.caller(caller.address).is_some_and(|current| current.member == caller.member)
+        {
+            self.request(turn, session, consumer, ConsumerRequest::Close { request: None });
+            turn.send(session, Event::ConsumerClosed { consumer });
+        }
     }
 
     fn close_consumers(&mut self, turn: &mut Turn, subscription: SubscriptionId) {
