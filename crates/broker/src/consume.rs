@@ -110,7 +110,9 @@ impl Consumers {
     }
 
     pub fn flow(&mut self, session: SessionId, consumer: ConsumerId, permits: u32) {
-        if let Some(member) = self.member(self.slots.caller(Address { session, consumer })) {
+        if let Some(caller) = self.slots.caller(Address { session, consumer })
+            && let Some(member) = self.member(caller)
+        {
             member.permits = member.permits.saturating_add(permits.into());
         }
     }
@@ -136,7 +138,7 @@ impl Consumers {
             self.evict(turn, caller);
             return refuse(turn, address, request, requests::consumer_not_found());
         }
-        if let Some(member) = self.member(Some(caller)) {
+        if let Some(member) = self.member(caller) {
             member.is_leaving |= is_close;
             member.rewinds += u32::from(matches!(request, ConsumerRequest::Redeliver { .. }));
         }
@@ -246,8 +248,8 @@ impl Consumers {
     }
 
     /// The caller's member, whose group is served when the bundle settles.
-    fn member(&mut self, caller: Option<Caller>) -> Option<&mut Member> {
-        self.courier.wake(caller?.subscription)?.members.get_mut(caller?.member)
+    fn member(&mut self, caller: Caller) -> Option<&mut Member> {
+        self.courier.wake(caller.subscription)?.members.get_mut(caller.member)
     }
 
     /// Performs requests until one needs a job. After a job that failed, those are refused.

@@ -129,17 +129,22 @@ impl Journal {
     /// Allocates the spare segment if it is missing, and says whether there is room to publish.
     pub fn secure_room(&mut self) -> bool {
         let files = &*self.segments.files;
-        let available = || files.space().map_or(0, |space| space.available_bytes);
         let size = self.options.segment_bytes as u64;
         if !self.has_spare {
             let spare = open_spare(files);
             self.has_spare = spare.is_ok_and(|spare| {
                 spare.size().is_ok_and(|found| found >= size)
-                    || (available() >= size + SLACK_BYTES && spare.allocate(size).is_ok())
+                    || (available_bytes(files) >= size + SLACK_BYTES
+                        && spare.allocate(size).is_ok())
             });
         }
-        self.has_spare && available() >= self.options.reserve_bytes
+        self.has_spare && available_bytes(files) >= self.options.reserve_bytes
     }
+}
+
+/// A disk that cannot be measured counts as full.
+fn available_bytes(files: &dyn FileSystem) -> u64 {
+    files.space().map_or(0, |space| space.available_bytes)
 }
 
 fn open_spare(files: &dyn FileSystem) -> io::Result<Arc<dyn crate::File>> {
@@ -158,8 +163,8 @@ fn create_segment(
 ) -> Result<Arc<Segment>, StoreError> {
     let spare = open_spare(files).doing("create", SPARE_PATH)?;
     // Short of room, it takes most of what there is, which may still carry the acknowledgements.
-    let available = files.space().map_or(0, |space| space.available_bytes);
-    let size = (options.segment_bytes as u64).min(available.saturating_sub(SLACK_BYTES));
+    let size =
+        (options.segment_bytes as u64).min(available_bytes(files).saturating_sub(SLACK_BYTES));
     if let Some(Err(error)) = (size > 0).then(|| spare.allocate(size)) {
         tracing::warn!(%error, "cannot allocate a segment");
     }

@@ -71,9 +71,9 @@ fn pack_alone(
     codec: Compression,
 ) -> std::io::Result<(Layout, Packed)> {
     if codec == Compression::None && !message.value.is_empty() {
-        return Ok((Layout::Single, Packed::single(message, shared, codec)?));
+        return Ok((Layout::Single, Packed::single(message, shared)));
     }
-    let outer = Packed::single(message.clone(), shared, Compression::None)?.metadata;
+    let outer = Packed::single(message.clone(), shared).metadata;
     let Packed { metadata: inner, payload } = Packed::batch(vec![message], codec)?;
     let metadata = MessageMetadata {
         num_messages_in_batch: inner.num_messages_in_batch,

@@ -66,12 +66,8 @@ pub struct Packed {
 }
 
 impl Packed {
-    /// One message without a batch around it. `shared` gives what a message does not say itself.
-    pub fn single(
-        message: Message,
-        shared: &MessageMetadata,
-        codec: Compression,
-    ) -> io::Result<Self> {
+    /// One message, unbatched and uncompressed. `shared` gives what a message does not say itself.
+    pub fn single(message: Message, shared: &MessageMetadata) -> Self {
         let own = message.metadata;
         let metadata = MessageMetadata {
             sequence_id: own.sequence_id.unwrap_or(shared.sequence_id),
@@ -82,13 +78,14 @@ impl Packed {
             ordering_key: own.ordering_key,
             event_time: own.event_time,
             null_value: own.null_value,
+            uncompressed_size: Some(message.value.len() as u32),
             producer_name: shared.producer_name.clone(),
             publish_time: shared.publish_time,
             replicated_from: shared.replicated_from.clone(),
             schema_version: shared.schema_version.clone(),
             ..MessageMetadata::default()
         };
-        Self::compressed(metadata, message.value, codec)
+        Self { metadata, payload: message.value }
     }
 
     pub fn batch(messages: Vec<Message>, codec: Compression) -> io::Result<Self> {
@@ -99,18 +96,13 @@ impl Packed {
             put_sized(&mut plain, &metadata);
             plain.put_slice(&value);
         }
-        let metadata = MessageMetadata { num_messages_in_batch, ..MessageMetadata::default() };
-        Self::compressed(metadata, plain.into(), codec)
-    }
-
-    fn compressed(
-        mut metadata: MessageMetadata,
-        plain: Bytes,
-        codec: Compression,
-    ) -> io::Result<Self> {
-        metadata.compression = (codec != Compression::None).then_some(codec as i32);
-        metadata.uncompressed_size = Some(plain.len() as u32);
-        Ok(Self { metadata, payload: compress(codec, plain)? })
+        let metadata = MessageMetadata {
+            num_messages_in_batch,
+            compression: (codec != Compression::None).then_some(codec as i32),
+            uncompressed_size: Some(plain.len() as u32),
+            ..MessageMetadata::default()
+        };
+        Ok(Self { metadata, payload: compress(codec, plain.into())? })
     }
 
     pub fn from_body(mut body: Bytes) -> Result<Self, Unreadable> {

@@ -76,10 +76,8 @@ bodies! {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, prost::Enumeration)]
 pub enum ServerError {
-    UnknownError = 0,
     PersistenceError = 2,
     ConsumerBusy = 5,
-    ServiceNotReady = 6,
     ProducerBlockedQuotaExceededException = 8,
     ChecksumError = 9,
     TopicNotFound = 11,

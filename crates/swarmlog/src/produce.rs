@@ -117,7 +117,7 @@ impl Sender {
             let batch = match &messages[..] {
                 // A batch around a message of the largest size would be over that size.
                 [lone] if !lone.value.is_empty() => {
-                    Packed::single(lone.clone(), &MessageMetadata::default(), Compression::None)?
+                    Packed::single(lone.clone(), &MessageMetadata::default())
                 }
                 _ => Packed::batch(messages, Compression::Lz4)?,
             };

@@ -22,10 +22,6 @@ impl CacheBudget {
     pub fn new(limit_bytes: usize) -> Arc<Self> {
         Arc::new(Self { limit: limit_bytes, used: AtomicUsize::new(0) })
     }
-
-    pub fn used_bytes(&self) -> usize {
-        self.used.load(Ordering::Relaxed)
-    }
 }
 
 /// One holder's part of the budget. It reports in bulk, to keep the shared counter cool.
@@ -46,7 +42,7 @@ impl Share {
         if change != 0 {
             self.budget.used.fetch_add(change, Ordering::Relaxed);
         }
-        self.budget.used_bytes() > self.budget.limit
+        self.budget.used.load(Ordering::Relaxed) > self.budget.limit
     }
 }
 

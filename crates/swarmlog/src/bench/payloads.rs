@@ -36,9 +36,7 @@ pub fn prepare(workload: &Workload, corpus: Option<&Path>) -> anyhow::Result<Vec
             slices.by_ref().take(workload.entry_messages() as usize).collect();
         match workload.batch {
             Some(_) => Packed::batch(messages, Compression::Lz4),
-            None => {
-                Packed::single(messages.remove(0), &MessageMetadata::default(), Compression::None)
-            }
+            None => Ok(Packed::single(messages.remove(0), &MessageMetadata::default())),
         }
     });
     Ok(entries.collect::<Result<_, _>>()?)
