@@ -36,6 +36,9 @@ pub enum StoreError {
     Incompatible(String),
     #[error("another writer has changed {0}")]
     Conflict(String),
+    /// Trying again cannot help: a name, a key or a permission is wrong.
+    #[error("{0}")]
+    Denied(String),
 }
 
 #[derive(Debug)]
@@ -145,4 +148,27 @@ pub trait MetadataStore: Send + Sync {
 
     /// Returns the keys that start with `prefix`, in order, with their values.
     fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
+}
+
+/// Where the archive lies. A key is `folder/name`, made of `a-z0-9.-/`, and is written once.
+///
+/// Every call ends within a deadline, and every error names the key. `Display` gives the place.
+pub trait Bucket: fmt::Display + Send + Sync {
+    /// The object appears whole or not at all, and is durable once this returns.
+    fn put(&self, key: &str, content: Vec<Bytes>) -> Result<(), StoreError>;
+
+    /// Reads exactly `range`, which is not empty. A missing or shorter object is damage.
+    fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError>;
+
+    /// Visits the name and size of each object in a folder, in any order. With `after`, only
+    /// names that sort behind it. A folder that was never written to is empty.
+    fn list(
+        &self,
+        folder: &str,
+        after: Option<&str>,
+        visit: &mut dyn FnMut(&str, u64),
+    ) -> Result<(), StoreError>;
+
+    /// Tries every key, and returns a result for each. One that is gone already is a success.
+    fn delete(&self, keys: &[String]) -> Vec<Result<(), StoreError>>;
 }
