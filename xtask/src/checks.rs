@@ -1,6 +1,7 @@
 //! `cargo xtask test`: every check, in one list, with one verdict.
 
 use std::env;
+use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
 
@@ -8,11 +9,13 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::process::Run;
-use crate::toolchains::{Toolchain, go, maven, python_module};
+use crate::toolchains::{Toolchain, go, maven, minio, python_module};
 use crate::workspace::{cargo, root, scratch_directory, simulator, swarmlog_binary};
 use crate::{corpus, deadline};
 
 const GO_MODULES: [&str; 2] = ["interop/go", "bench/stock"];
+const NO_MINIO: &str =
+    "some tests need MinIO; install micromamba, mamba or conda, or set MINIO_BIN. The rest passed";
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Step {
@@ -54,13 +57,18 @@ impl Step {
         }
     }
 
-    fn run(self) -> Result<()> {
+    fn uses_minio(self) -> bool {
+        matches!(self, Self::Rust | Self::Python | Self::Go | Self::Java)
+    }
+
+    fn run(self, minio: Option<&Path>) -> Result<()> {
+        let minio = minio.map(|program| ("MINIO_BIN", program));
         match self {
             Self::Fmt => cargo(&["fmt", "--all", "--check"]).run(),
             Self::Clippy => {
                 cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()
             }
-            Self::Rust => cargo(&["test", "--workspace", "--no-fail-fast"]).run(),
+            Self::Rust => cargo(&["test", "--workspace", "--no-fail-fast"]).envs(minio).run(),
             Self::Sim => simulator().args(["--seeds", "1000"]).run(),
             Self::Ruff => {
                 python_module("ruff")?.args(["check", "--no-cache"]).run()?;
@@ -69,11 +77,11 @@ impl Step {
             Self::Vet => GO_MODULES.into_iter().try_for_each(vet),
             // The pom turns every warning on, and into an error.
             Self::Javac => maven("interop/java").args(["--quiet", "test-compile"]).run(),
-            Self::Python => run_suite(&mut python_module("pytest")?),
-            Self::Go => {
-                run_suite(go("interop/go").args(["test", "-v", "-count=1", "-timeout=15m"]))
-            }
-            Self::Java => run_suite(maven("interop/java").arg("test")),
+            Self::Python => run_suite(python_module("pytest")?.envs(minio)),
+            Self::Go => run_suite(
+                go("interop/go").args(["test", "-v", "-count=1", "-timeout=15m"]).envs(minio),
+            ),
+            Self::Java => run_suite(maven("interop/java").arg("test").envs(minio)),
         }
     }
 }
@@ -103,13 +111,16 @@ enum Verdict {
 
 /// Returns the verdict and, unless the step passed, the reason.
 fn judge(step: Step) -> (Verdict, String) {
+    // CI must not turn green by losing a toolchain.
+    let lacking = if env::var_os("CI").is_some() { Verdict::Failed } else { Verdict::Skipped };
     if let Some(missing) = step.needs().iter().find(|toolchain| !toolchain.is_installed()) {
-        // CI must not turn green by losing a toolchain.
-        let verdict = if env::var_os("CI").is_some() { Verdict::Failed } else { Verdict::Skipped };
-        return (verdict, format!("needs {}, which is not installed", missing.name));
+        return (lacking, format!("needs {}, which is not installed", missing.name));
     }
-    match step.run() {
-        Ok(()) => (Verdict::Passed, String::new()),
+    // Most of a step's tests need no MinIO, so they run without it.
+    let minio = if step.uses_minio() { minio() } else { Ok(None) };
+    match minio.and_then(|minio| step.run(minio.as_deref()).map(|()| minio)) {
+        Ok(None) if step.uses_minio() => (lacking, NO_MINIO.to_owned()),
+        Ok(_) => (Verdict::Passed, String::new()),
         Err(error) => (Verdict::Failed, format!("{error:#}")),
     }
 }

@@ -1,9 +1,11 @@
 //! Other languages' tools, set up to keep their downloads and outputs in `.tools`.
 
+use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::{env, fs};
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
+use swarmlog_minio::Minio;
 
 use crate::process::Run;
 use crate::workspace::{root, tools};
@@ -25,6 +27,12 @@ impl Toolchain {
     pub const JDK: Self = Self { name: "a JDK", probe: ("javac", &["-version"]) };
     pub const MAVEN: Self = Self { name: "Maven", probe: ("mvn", &["--version"]) };
     pub const FIO: Self = Self { name: "fio", probe: ("fio", &["--version"]) };
+    /// Any of these can install from conda-forge.
+    const CONDAS: [Self; 3] = [
+        Self { name: "micromamba", probe: ("micromamba", &["--version"]) },
+        Self { name: "mamba", probe: ("mamba", &["--version"]) },
+        Self { name: "conda", probe: ("conda", &["--version"]) },
+    ];
 
     pub fn is_installed(self) -> bool {
         let (program, arguments) = self.probe;
@@ -60,6 +68,29 @@ pub fn python_module(module: &str) -> Result<Command> {
     let mut command = Command::new(python);
     command.current_dir(suite).args(["-B", "-m", module]);
     Ok(command)
+}
+
+/// Finds MinIO, or else installs it. Gives `None` if there is nothing to install it with.
+pub fn minio() -> Result<Option<PathBuf>> {
+    if let Some(program) = Minio::program() {
+        return Ok(Some(program));
+    }
+    let Some(conda) = Toolchain::CONDAS.into_iter().find(|conda| conda.is_installed()) else {
+        return Ok(None);
+    };
+    eprintln!("installing MinIO");
+    let environment = tools("minio");
+    // An install that was cut short would stand in the way.
+    if environment.exists() {
+        fs::remove_dir_all(&environment)?;
+    }
+    Command::new(conda.name)
+        .env("CONDA_PKGS_DIRS", tools("conda"))
+        .args(["create", "--quiet", "-y", "-p"])
+        .arg(&environment)
+        .args(["--override-channels", "-c", "conda-forge", "minio-server"])
+        .run()?;
+    Minio::program().context("the package minio-server holds no bin/minio").map(Some)
 }
 
 /// `go`, in the module at this path from the root. It fetches what the module needs by itself.
