@@ -4,6 +4,7 @@
 //! reading and writing. It does not reconnect: a lost connection is an error.
 
 mod link;
+mod positions;
 mod requests;
 
 use std::collections::VecDeque;
@@ -13,9 +14,10 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Bytes;
 use swarmlog_model::{Refusal, UnixMillis};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 
 use self::link::{Link, Target};
+pub use self::positions::{Position, Progress};
 pub use self::requests::Subscription;
 use crate::message::{Packed, Unreadable};
 use crate::proto::{self, AckType, Body, MessageIdData, MessageMetadata};
@@ -105,6 +107,8 @@ pub struct Client {
     next_request: u64,
     /// What arrived while a request waited. Permits and the callers' windows bound it.
     put_aside: VecDeque<Frame>,
+    /// Kept here so that many short calls of [`Self::idle`] count as one long one.
+    next_idle_pong: Instant,
 }
 
 impl Client {
@@ -116,6 +120,7 @@ impl Client {
             handles: Vec::new(),
             next_request: 0,
             put_aside: VecDeque::new(),
+            next_idle_pong: Instant::now() + IDLE_PONG_INTERVAL,
         };
         client.link_to(Target { url: url.into(), behind: None }).await?;
         Ok(client)
@@ -154,7 +159,24 @@ impl Client {
     }
 
     pub fn acknowledge(&mut self, consumer: Handle, message_id: Vec<MessageIdData>) {
-        let (consumer_id, ack_type) = (consumer.0 as u64, AckType::Individual as i32);
+        self.push_ack(consumer, AckType::Individual, message_id);
+    }
+
+    /// Acknowledges an entry and all before it.
+    pub fn acknowledge_through(&mut self, consumer: Handle, id: MessageIdData) {
+        self.push_ack(consumer, AckType::Cumulative, vec![id]);
+    }
+
+    /// Closes a consumer without waiting for the answer. Entries on their way still arrive.
+    pub fn abandon(&mut self, consumer: Handle) {
+        let close =
+            proto::HandleRequest { handle: consumer.0 as u64, request_id: self.next_request };
+        self.next_request += 1;
+        self.push(consumer, Body::CloseConsumer(close));
+    }
+
+    fn push_ack(&mut self, consumer: Handle, kind: AckType, message_id: Vec<MessageIdData>) {
+        let (consumer_id, ack_type) = (consumer.0 as u64, kind as i32);
         let ack = proto::Ack { consumer_id, ack_type, message_id, ..Default::default() };
         self.push(consumer, Body::Ack(ack));
     }
@@ -166,11 +188,18 @@ impl Client {
     /// Writes what is queued, and waits for a receipt or an entry. It is safe to cancel.
     pub async fn next(&mut self) -> Result<Notice, ClientError> {
         loop {
-            let frame = match self.put_aside.pop_front() {
-                Some(frame) => frame,
-                None => self.next_frame().await?,
-            };
-            return Ok(match frame.command {
+            if let Some(notice) = self.next_put_aside()? {
+                return Ok(notice);
+            }
+            let frame = self.next_frame().await?;
+            self.put_aside.push_back(frame);
+        }
+    }
+
+    /// Like [`Self::next`], but only for what arrived ahead of the answer to a request.
+    pub fn next_put_aside(&mut self) -> Result<Option<Notice>, ClientError> {
+        while let Some(frame) = self.put_aside.pop_front() {
+            return Ok(Some(match frame.command {
                 Some(Body::SendReceipt(receipt)) => {
                     Notice::Receipt { producer: self.known_handle(receipt.producer_id)? }
                 }
@@ -180,10 +209,13 @@ impl Client {
                     pending: message.ack_set,
                     entry: Packed::from_body(verified_body(frame.rest)?.0)?,
                 })),
-                None | Some(Body::Pong(_) | Body::ActiveConsumerChange(_)) => continue,
+                None | Some(Body::Pong(_) | Body::ActiveConsumerChange(_) | Body::Success(_)) => {
+                    continue;
+                }
                 other => return Err(ClientError::unexpected(other)),
-            });
+            }));
         }
+        Ok(None)
     }
 
     /// Writes what is queued and shows the brokers that we are alive, without taking anything in.
@@ -192,7 +224,8 @@ impl Client {
             for link in &mut self.links {
                 link.flush().await?;
             }
-            tokio::time::sleep(IDLE_PONG_INTERVAL).await;
+            sleep_until(self.next_idle_pong).await;
+            self.next_idle_pong = Instant::now() + IDLE_PONG_INTERVAL;
             self.links.iter_mut().for_each(|link| link.outbox.push(Body::Pong(proto::Empty {})));
         }
     }
@@ -248,6 +281,7 @@ impl Client {
                 Some(Body::Success(response)) => response.request_id,
                 Some(Body::ProducerSuccess(response)) => response.request_id,
                 Some(Body::LookupResponse(response)) => response.request_id,
+                Some(Body::LastMessageIdResponse(response)) => response.request_id,
                 Some(Body::PartitionedMetadataResponse(response)) => response.request_id,
                 _ => {
                     self.put_aside.push_back(frame);

@@ -1,16 +1,14 @@
 //! `swarmlog consume`. A message is acknowledged only once it has been written out.
 
-use std::io::{self, IsTerminal};
+use std::io;
 
 use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Notice, Received, Subscription};
 use swarmlog_pulsar::proto::{InitialPosition, MessageIdData};
-use tokio::io::AsyncWriteExt;
 
 use crate::endpoint::Endpoint;
-use crate::jsonl::{self, Stamp};
-use crate::{progress, serve};
+use crate::{print, serve};
 
 const PERMITS_MAX: u64 = 10_000;
 
@@ -58,10 +56,7 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
         out: Vec::new(),
         jsonl: arguments.jsonl,
         left: arguments.count.unwrap_or(u64::MAX),
-        printed: match io::stdout().is_terminal() {
-            true => ProgressBar::hidden(),
-            false => progress::counter("messages"),
-        },
+        printed: print::counter(),
     };
     let permits = printer.left.min(PERMITS_MAX.div_ceil(consumers.len() as u64));
     consumers.iter().for_each(|&consumer| client.flow(consumer, permits as u32));
@@ -74,9 +69,8 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Err(error) = result else { return Ok(closed?) };
     match (error.downcast_ref::<io::Error>(), error.downcast_ref()) {
         (Some(error), _) if error.kind() == io::ErrorKind::BrokenPipe => Ok(closed?),
-        // Only the answer to a new request says why.
         (_, Some(ClientError::Closed)) => {
-            client.subscribe(&partitions, &subscription).await.map_err(Into::into).and(Err(error))
+            Err(client.why_closed(&partitions, &subscription).await.into())
         }
         _ => Err(error),
     }
@@ -87,13 +81,9 @@ async fn print_all(client: &mut Client, printer: &mut Printer) -> anyhow::Result
     while printer.left > 0 {
         let Notice::Entry(received) = client.next().await? else { continue };
         let (id, printed) = printer.print(&received)?;
-        let write = async {
-            stdout.write_all(&printer.out).await?;
-            stdout.flush().await
-        };
         // A reader such as a pager may take its time.
         tokio::select! {
-            written = write => written?,
+            written = print::write(&mut stdout, &printer.out) => written?,
             Err(error) = client.idle() => return Err(error.into()),
         }
         printer.out.clear();
@@ -115,9 +105,7 @@ impl Printer {
     /// Returns the acknowledgement of what it printed, and how many messages that was.
     fn print(&mut self, received: &Received) -> anyhow::Result<(MessageIdData, u32)> {
         let Received { id, pending, entry, .. } = received;
-        let unreadable = |cause| {
-            anyhow::anyhow!("cannot read message {}:{}: {cause}", id.ledger_id, id.entry_id)
-        };
+        let unreadable = |cause| print::unreadable(id, &cause);
         let (mut ack_set, mut printed) = (Vec::new(), 0);
         for (index, message) in entry.open().map_err(unreadable)?.enumerate() {
             let (message, word, bit) =
@@ -130,18 +118,8 @@ impl Printer {
                 ack_set[word] |= bit;
                 continue;
             }
-            if self.jsonl {
-                let partition = id.partition.unwrap_or(-1);
-                let stamp = Stamp {
-                    id: format!("{}:{}:{partition}:{index}", id.ledger_id, id.entry_id),
-                    offset: id.entry_id.saturating_add(index as i64),
-                    publish_time: entry.metadata.publish_time,
-                };
-                jsonl::write(&mut self.out, &message, stamp)?;
-            } else {
-                self.out.extend_from_slice(&message.value);
-            }
-            self.out.push(b'\n');
+            let stamp = self.jsonl.then(|| print::stamp(id, entry, index));
+            print::add_line(&mut self.out, &message, stamp)?;
             self.left -= 1;
             printed += 1;
         }

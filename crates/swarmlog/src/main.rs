@@ -5,10 +5,14 @@ mod conf;
 mod consume;
 mod endpoint;
 mod jsonl;
+mod print;
 mod produce;
 mod progress;
+mod replay;
 mod serve;
 mod settings;
+mod summary;
+mod time;
 
 use std::process::ExitCode;
 
@@ -33,6 +37,8 @@ enum Command {
     Produce(produce::Arguments),
     /// Print the messages of a topic
     Consume(consume::Arguments),
+    /// Print or republish what a topic holds for a range of time, and then end
+    Replay(replay::Arguments),
     /// Put any Pulsar broker under load, and measure it; its topics and data stay there
     Bench(bench::Arguments),
 }
@@ -42,6 +48,7 @@ fn main() -> ExitCode {
         Command::Serve(arguments) => serve::run(&arguments),
         Command::Produce(arguments) => run_client(produce::run(arguments)),
         Command::Consume(arguments) => run_client(consume::run(arguments)),
+        Command::Replay(arguments) => run_client(replay::run(arguments)),
         Command::Bench(arguments) => run_client(bench::run(arguments)),
     };
     result.map_or_else(

@@ -1,24 +1,16 @@
 //! `swarmlog produce`.
 
+mod group;
 mod input;
+mod sender;
 
-use std::collections::{BTreeMap, VecDeque};
 use std::path::PathBuf;
-use std::time::Duration;
 
-use anyhow::Context;
-use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
-use swarmlog_pulsar::client::{Client, ClientError, Handle, Notice};
-use swarmlog_pulsar::message::{Message, Packed};
-use swarmlog_pulsar::proto::{Compression, MessageMetadata};
-use tokio::time::{Instant, sleep_until};
 
+pub use self::group::Group;
+pub use self::sender::Sender;
 use crate::endpoint::Endpoint;
-use crate::progress;
-
-const BATCHES_IN_FLIGHT_MAX: usize = 64;
-const RECEIPT_TIMEOUT: Duration = Duration::from_secs(60);
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -42,105 +34,7 @@ pub struct Arguments {
 }
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
-    let mut client = arguments.endpoint.connect().await?;
-    let topic = arguments.topic.clone();
-    let partitions = client.partitions_of(&topic).await?;
-    let producers = client.open_producers(&partitions).await?;
-    let mut sender = Sender {
-        in_flight: vec![VecDeque::new(); producers.len()],
-        client,
-        producers,
-        batches_in_flight: 0,
-        groups_sent: 0,
-        next_sequence: 0,
-        stored: progress::counter("messages stored"),
-    };
-    let mut result = sender.send_all(arguments).await;
-    if let Err(error) = &result
-        && let Some(ClientError::Closed) = error.downcast_ref()
-    {
-        // Only the answer to a new request says why.
-        result = sender.client.open_producers(&partitions).await.map_err(Into::into).and(result);
-    }
-    sender.stored.finish_and_clear();
-    let count = sender.stored.position();
-    let summary = format!("{count} message{} stored in {topic}", if count == 1 { "" } else { "s" });
-    result.with_context(|| format!("stopped with {summary}"))?;
-    eprintln!("{summary}");
-    Ok(())
-}
-
-struct Sender {
-    client: Client,
-    producers: Vec<Handle>,
-    /// For each producer, the size of each batch that has no receipt yet.
-    in_flight: Vec<VecDeque<u32>>,
-    batches_in_flight: usize,
-    groups_sent: usize,
-    next_sequence: u64,
-    stored: ProgressBar,
-}
-
-impl Sender {
-    /// Bad input is reported only after all that came before it is stored.
-    async fn send_all(&mut self, arguments: Arguments) -> anyhow::Result<()> {
-        let mut groups = input::start(arguments, self.client.message_bytes_max());
-        let (mut input_end, mut last_progress) = (None, Instant::now());
-        loop {
-            if let Some(end) = input_end.take_if(|_| self.batches_in_flight == 0) {
-                return end;
-            }
-            let has_room = input_end.is_none() && self.batches_in_flight < BATCHES_IN_FLIGHT_MAX;
-            tokio::select! {
-                group = groups.recv(), if has_room => match group.transpose() {
-                    Ok(Some(group)) => self.send(group)?,
-                    end => input_end = Some(end.map(drop)),
-                },
-                notice = self.client.next() => self.take(&notice?),
-                () = sleep_until(last_progress + RECEIPT_TIMEOUT), if self.batches_in_flight > 0 => {
-                    return Err(ClientError::TimedOut.into());
-                }
-            }
-            last_progress = Instant::now();
-        }
-    }
-
-    fn send(&mut self, group: Vec<Message>) -> anyhow::Result<()> {
-        let mut batches = BTreeMap::<usize, Vec<Message>>::new();
-        for message in group {
-            let hash = message.metadata.partition_key.as_deref().map(java_string_hash);
-            let partition = hash.unwrap_or(self.groups_sent) % self.producers.len();
-            batches.entry(partition).or_default().push(message);
-        }
-        self.groups_sent += 1;
-        for (partition, messages) in batches {
-            let batch = match &messages[..] {
-                // A batch around a message of the largest size would be over that size.
-                [lone] if !lone.value.is_empty() => {
-                    Packed::single(lone.clone(), &MessageMetadata::default())
-                }
-                _ => Packed::batch(messages, Compression::Lz4)?,
-            };
-            self.client.publish(self.producers[partition], self.next_sequence, &batch);
-            self.next_sequence += u64::from(batch.count());
-            self.in_flight[partition].push_back(batch.count());
-            self.batches_in_flight += 1;
-        }
-        Ok(())
-    }
-
-    fn take(&mut self, notice: &Notice) {
-        if let Notice::Receipt { producer } = notice
-            && let Some(count) = self.in_flight[producer.0].pop_front()
-        {
-            self.batches_in_flight -= 1;
-            self.stored.inc(count.into());
-        }
-    }
-}
-
-/// The default of Pulsar's Java client, so that both send a key to the same partition.
-fn java_string_hash(key: &[u8]) -> usize {
-    let add = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
-    (String::from_utf8_lossy(key).encode_utf16().fold(0, add) & 0x7fff_ffff) as usize
+    let sender = Sender::open(&arguments.endpoint, &arguments.topic).await?;
+    let groups = input::start(arguments, sender.empty_group());
+    sender.store(groups).await
 }

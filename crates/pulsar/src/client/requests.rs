@@ -21,9 +21,26 @@ impl Client {
         &mut self,
         topic: &TopicName,
     ) -> Result<Vec<TopicName>, ClientError> {
+        self.ask_partitions(topic, true).await
+    }
+
+    /// Like [`Self::partitions_of`], but a missing topic is refused and not created.
+    pub async fn existing_partitions_of(
+        &mut self,
+        topic: &TopicName,
+    ) -> Result<Vec<TopicName>, ClientError> {
+        self.ask_partitions(topic, false).await
+    }
+
+    async fn ask_partitions(
+        &mut self,
+        topic: &TopicName,
+        may_create: bool,
+    ) -> Result<Vec<TopicName>, ClientError> {
         let request = |_, request_id| {
-            let topic = topic.to_string();
-            let ask = proto::PartitionedMetadata { topic, request_id, ..Default::default() };
+            let (topic, metadata_auto_creation_enabled) = (topic.to_string(), Some(may_create));
+            let ask =
+                proto::PartitionedMetadata { topic, request_id, metadata_auto_creation_enabled };
             (0, Body::PartitionedMetadata(ask))
         };
         match self.ask(1, request).await?.pop() {
@@ -65,6 +82,25 @@ impl Client {
         subscription: &Subscription<'_>,
     ) -> Result<Vec<Handle>, ClientError> {
         let handles = self.add_handles(topics).await?;
+        self.attach(&handles, topics, subscription).await.map(|()| handles)
+    }
+
+    /// Why the broker closed a consumer: only the answer to a new request says that. The
+    /// subscription's other consumers must be closed first.
+    pub async fn why_closed(
+        &mut self,
+        topics: &[TopicName],
+        subscription: &Subscription<'_>,
+    ) -> ClientError {
+        self.subscribe(topics, subscription).await.err().unwrap_or(ClientError::Closed)
+    }
+
+    pub(super) async fn attach(
+        &mut self,
+        consumers: &[Handle],
+        topics: &[TopicName],
+        subscription: &Subscription<'_>,
+    ) -> Result<(), ClientError> {
         let edge = if subscription.from == InitialPosition::Earliest { -1 } else { i64::MAX };
         let start = MessageIdData { ledger_id: edge, entry_id: edge, ..Default::default() };
         let request = |index: usize, consumer_id, request_id| {
@@ -82,7 +118,7 @@ impl Client {
                 ..Default::default()
             }))
         };
-        self.ask_for(&handles, request).await.map(|_| handles)
+        self.ask_for(consumers, request).await.map(drop)
     }
 
     /// Returns once the broker has dealt with the consumers' earlier acknowledgements.
@@ -94,7 +130,7 @@ impl Client {
     }
 
     /// Asks about each handle on its link. `request` gets the index, the handle's id and its own.
-    async fn ask_for(
+    pub(super) async fn ask_for(
         &mut self,
         handles: &[Handle],
         request: impl Fn(usize, u64, u64) -> Body,

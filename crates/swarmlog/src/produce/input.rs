@@ -7,26 +7,18 @@ use anyhow::{Context, ensure};
 use swarmlog_pulsar::message::Message;
 use tokio::sync::mpsc;
 
-use super::Arguments;
+use super::sender::Groups;
+use super::{Arguments, Group};
 use crate::jsonl;
 
-/// What is at hand goes together, up to about this size. It becomes one batch for each partition.
-const GROUP_BYTES_MAX: usize = 128 << 10;
-const GROUP_MESSAGES_MAX: usize = 1000;
 /// Escaping can make a line six times as long as its value.
 const LINE_GROWTH_MAX: usize = 6;
 
-type Groups = mpsc::Sender<anyhow::Result<Vec<Message>>>;
-
-/// Yields groups of messages in order. An error comes after all that precedes it, and is the last.
-pub fn start(
-    arguments: Arguments,
-    message_bytes_max: usize,
-) -> mpsc::Receiver<anyhow::Result<Vec<Message>>> {
+/// Yields groups of messages in order.
+pub fn start(arguments: Arguments, group: Group) -> Groups {
     let (groups, receiver) = mpsc::channel(2);
     std::thread::spawn(move || {
-        let mut input =
-            Input { arguments, message_bytes_max, groups, group: Vec::new(), group_bytes: 0 };
+        let mut input = Input { arguments, groups, group };
         let result = input.read_all();
         if let Err(error) = input.flush().and(result) {
             drop(input.groups.blocking_send(Err(error)));
@@ -37,10 +29,8 @@ pub fn start(
 
 struct Input {
     arguments: Arguments,
-    message_bytes_max: usize,
-    groups: Groups,
-    group: Vec<Message>,
-    group_bytes: usize,
+    groups: mpsc::Sender<anyhow::Result<Vec<Message>>>,
+    group: Group,
 }
 
 impl Input {
@@ -66,7 +56,7 @@ impl Input {
         let mut decoding = encoding_rs_io::DecodeReaderBytesBuilder::new();
         let source = decoding.utf8_passthru(true).strip_bom(true).build(source);
         let mut reader = BufReader::with_capacity(1 << 20, source);
-        let (mut line, limit) = (Vec::new(), LINE_GROWTH_MAX * self.message_bytes_max);
+        let (mut line, limit) = (Vec::new(), LINE_GROWTH_MAX * self.group.message_bytes_max());
         for number in 1u64.. {
             if !reader.buffer().contains(&b'\n') {
                 self.flush()?;
@@ -93,25 +83,15 @@ impl Input {
         };
         let key = &mut message.metadata.partition_key;
         *key = key.take().or_else(|| self.arguments.key.clone().map(Into::into));
-        let (size, limit) = (message.size(), self.message_bytes_max);
-        ensure!(
-            size.max(message.value.len() + 1024) <= limit + 1024,
-            "a message of {size} bytes is over the broker's maxMessageSize of {limit}"
-        );
-        let is_full = self.group_bytes + size > GROUP_BYTES_MAX.min(limit);
-        if is_full || self.group.len() == GROUP_MESSAGES_MAX {
+        if !self.group.has_room_for(&message) {
             self.flush()?;
         }
-        self.group_bytes += size;
-        self.group.push(message);
-        Ok(())
+        self.group.add(message)
     }
 
     fn flush(&mut self) -> anyhow::Result<()> {
-        self.group_bytes = 0;
-        if !self.group.is_empty() {
-            let sent = self.groups.blocking_send(Ok(std::mem::take(&mut self.group)));
-            sent.ok().context("sending has stopped")?;
+        if let Some(messages) = self.group.take() {
+            self.groups.blocking_send(Ok(messages)).ok().context("sending has stopped")?;
         }
         Ok(())
     }

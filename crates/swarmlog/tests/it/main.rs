@@ -4,6 +4,7 @@ mod bad_input;
 mod broker;
 mod commands;
 mod faults;
+mod replay;
 mod rest;
 mod serving;
 mod wire;

@@ -1,0 +1,81 @@
+//! `swarmlog replay`. A source's partitions are merged, and a feed filters and paces the result.
+//! The output runs beside the feed, so that either can wait without silencing the other.
+
+mod broker;
+mod feed;
+mod merge;
+mod output;
+mod pace;
+mod source;
+
+use anyhow::ensure;
+use swarmlog_model::{TopicName, UnixMillis};
+
+use self::broker::BrokerSource;
+use self::feed::Feed;
+use self::merge::{Merge, Range};
+use self::output::Lines;
+use self::pace::{Pace, Pacer};
+use self::source::Source;
+use crate::endpoint::Endpoint;
+use crate::produce::Sender;
+use crate::time;
+
+#[derive(clap::Args)]
+#[command(after_help = "A TIME is RFC 3339, a date or date and time in UTC, milliseconds since \
+    1970, or an age such as 90s, 2h or 7d.")]
+pub struct Arguments {
+    /// The topic, which must exist
+    #[arg(value_parser = TopicName::parse)]
+    topic: TopicName,
+    /// Start at the first message published at or after this time
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    since: Option<UnixMillis>,
+    /// Stop before the first message published at or after this time
+    #[arg(long, value_name = "TIME", value_parser = time::parse)]
+    until: Option<UnixMillis>,
+    /// Only messages with this key
+    #[arg(short, long)]
+    key: Option<String>,
+    /// Republish to this topic instead of printing, and wait until all is durable
+    #[arg(long, value_name = "TOPIC", value_parser = TopicName::parse)]
+    to: Option<TopicName>,
+    /// Print each message as JSON, with its key, properties, times and id
+    #[arg(long, conflicts_with = "to")]
+    jsonl: bool,
+    /// Follow the publish times: 1 is the original pace, 10 is ten times as fast
+    #[arg(long, value_name = "FACTOR", value_parser = pace::parse_positive, allow_negative_numbers = true)]
+    speed: Option<f64>,
+    /// Keep a fixed pace
+    #[arg(long, value_name = "MESSAGES_PER_SECOND", value_parser = pace::parse_positive)]
+    #[arg(allow_negative_numbers = true, conflicts_with = "speed")]
+    rate: Option<f64>,
+    #[command(flatten)]
+    endpoint: Endpoint,
+}
+
+pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+    if let (Some(since), Some(until)) = (arguments.since, arguments.until) {
+        let [first, last] = [since, until].map(time::format);
+        ensure!(since <= until, "--since {first} is after --until {last}");
+    }
+    let source = BrokerSource::open(&arguments.endpoint, &arguments.topic, arguments.since).await?;
+    replay(source, arguments).await
+}
+
+async fn replay(mut source: impl Source, arguments: Arguments) -> anyhow::Result<()> {
+    let Arguments { topic, since, until, key, to, jsonl, speed, rate, endpoint } = arguments;
+    let sender = match &to {
+        Some(to) => Some(source.idle_during(Sender::open(&endpoint, to)).await?),
+        None => None,
+    };
+    let feed = Feed {
+        merge: Merge::new(source, Range { since, until }),
+        key,
+        pacer: speed.map(Pace::Speed).or(rate.map(Pace::Rate)).map(Pacer::new),
+    };
+    match sender {
+        Some(sender) => feed.run(sender.empty_group(), |groups| sender.store(groups)).await,
+        None => feed.run(Lines::new(jsonl), |pages| output::print_all(&topic, pages)).await,
+    }
+}
