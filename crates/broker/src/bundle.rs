@@ -1,15 +1,18 @@
 //! Hands each input to the machine that it concerns, and applies what the log commits.
 
 use swarmlog_model::store::{FrameAddress, StoreError};
-use swarmlog_model::{BundleId, Command, Event, RefusalKind, SessionId, UnixMillis};
+use swarmlog_model::{
+    BundleId, Command, Deletion, Event, RefusalKind, RequestId, SessionId, TopicName, UnixMillis,
+};
 
 use crate::BundleOptions;
 use crate::consume::Consumers;
 use crate::durable::{self, Upkeep};
 use crate::job::{Finished, Outcome, Stores};
-use crate::log::{Log, Ready};
+use crate::log::{Log, Ready, Record};
 use crate::produce::Producers;
 use crate::state::State;
+use crate::tier::Tiering;
 use crate::turn::{Effect, Step, Turn};
 
 pub enum Input {
@@ -29,6 +32,7 @@ struct Machines {
     producers: Producers,
     consumers: Consumers,
     upkeep: Upkeep,
+    tiering: Tiering,
 }
 
 impl Bundle {
@@ -38,6 +42,7 @@ impl Bundle {
         let machines = Machines {
             producers: Producers::default(),
             consumers: Consumers::new(&options),
+            tiering: Tiering::new(recovered.owner, &options),
             upkeep: Upkeep::new(recovered.owner, recovered.checkpoint_bytes, options),
         };
         Ok(Self { state: recovered.state, log: Log::new(recovered.ledger), machines })
@@ -57,21 +62,30 @@ impl Bundle {
     /// Does what is cheaper once for many inputs: delivering, and sending frames.
     pub fn settle(&mut self, now: UnixMillis, effects: &mut Vec<Effect>) {
         let turn = &mut Turn { now, state: &mut self.state, log: &mut self.log, effects };
-        let Machines { consumers, upkeep, .. } = &mut self.machines;
+        let Machines { tiering, upkeep, .. } = &mut self.machines;
+        tiering.settle(turn, upkeep);
+        // Records that are never written wait for no frame.
+        self.machines.drain_log(turn);
+        let Machines { consumers, upkeep, tiering, .. } = &mut self.machines;
         consumers.settle(turn);
         if upkeep.is_closing {
             turn.log.hurry();
         }
         if let Some(end) = turn.log.flush(now, turn.effects) {
             upkeep.ledger_ended(end);
+            tiering.wake();
         }
         upkeep.settle(turn);
     }
 
     /// When to call [`Self::settle`] even if no input has come.
     pub fn deadline(&self) -> Option<UnixMillis> {
-        let Machines { consumers, upkeep, .. } = &self.machines;
-        [self.log.due(), consumers.deadline(), upkeep.deadline()].into_iter().flatten().min()
+        let Machines { consumers, upkeep, tiering, .. } = &self.machines;
+        let tiering = tiering.deadline().filter(|_| !upkeep.is_closing);
+        [self.log.due(), consumers.deadline(), upkeep.deadline(), tiering]
+            .into_iter()
+            .flatten()
+            .min()
     }
 
     /// Tells the bundle whether the store is full. It then takes everything but publishes.
@@ -127,6 +141,10 @@ impl Machines {
             Command::FindTopic { request, topic } => {
                 turn.log.then(Step::FindTopic(session, request, topic));
             }
+            Command::DeleteTopic { request, topic, how } => {
+                turn.log.then(Step::DeleteTopic(session, request, topic, how));
+            }
+            Command::Flush { request } => turn.log.then(Step::Flush(session, request)),
             Command::Subscribe(subscribe) => self.consumers.subscribe(turn, session, subscribe),
             Command::Flow { consumer, permits } => self.consumers.flow(session, consumer, permits),
             Command::Consumer { consumer, request } => {
@@ -144,9 +162,48 @@ impl Machines {
         match finished {
             Finished::Fetch(fetched) => self.consumers.fetched(turn, fetched),
             Finished::Locate(located) => self.consumers.located(turn, located),
-            Finished::Checkpoint(result) => self.upkeep.checkpointed(turn, result),
-            Finished::AddLedger(result) => self.upkeep.ledger_added(turn, result),
+            Finished::Checkpoint(result) => {
+                self.tiering.upkeep_finished(turn, result.as_ref().err());
+                self.upkeep.checkpointed(turn, result);
+            }
+            Finished::AddLedger(result) => {
+                self.tiering.upkeep_finished(turn, result.as_ref().err());
+                self.upkeep.ledger_added(turn, result);
+            }
+            // The next owner does it again.
+            Finished::Tiering(_) if self.upkeep.is_closing => {}
+            Finished::Tiering(done) => self.tiering.finished(turn, done),
+            Finished::Continue(work) => turn.run(work),
         }
+    }
+
+    fn delete_topic(
+        &mut self,
+        turn: &mut Turn,
+        (session, request): (SessionId, RequestId),
+        name: TopicName,
+        how: Deletion,
+    ) {
+        let answer = match turn.settled_topic(&name, false) {
+            Ok(None) => return turn.log.then(Step::DeleteTopic(session, request, name, how)),
+            Err(refusal) => Err(refusal),
+            Ok(Some(topic)) => {
+                let producers = self.producers.of_topic(topic);
+                let is_used = !producers.is_empty() || self.consumers.are_on(topic);
+                if is_used && how != Deletion::Forced {
+                    let reason = format!("topic {name} has connected producers or consumers");
+                    Err(RefusalKind::TopicInUse.because(reason))
+                } else if how == Deletion::Rehearsal {
+                    Ok(())
+                } else {
+                    producers.into_iter().for_each(|(of, id)| self.producers.evict(turn, of, id));
+                    turn.state.topics.get_mut(&topic).expect("it exists").is_being_deleted = true;
+                    turn.log.stage(Record::TopicDeleted { topic }, turn.now);
+                    Ok(())
+                }
+            }
+        };
+        turn.send_in_order(session, Event::Done { request, answer });
     }
 
     fn drain_log(&mut self, turn: &mut Turn) {
@@ -154,15 +211,20 @@ impl Machines {
             match ready {
                 Ready::Record(record, place) => {
                     turn.state.apply(&record, place).expect("staged records apply");
-                    self.consumers.committed(turn.state, record);
+                    self.tiering.committed(&record);
+                    self.consumers.committed(turn, record);
                 }
                 Ready::Step(Step::Send(session, event)) => turn.send(session, event),
                 Ready::Step(Step::FindTopic(session, request, topic)) => {
                     let answer = Ok(turn.state.topic_named(&topic).is_some());
                     turn.send(session, Event::TopicFound { request, answer });
                 }
+                Ready::Step(Step::DeleteTopic(session, request, topic, how)) => {
+                    self.delete_topic(turn, (session, request), topic, how);
+                }
+                Ready::Step(Step::Flush(session, request)) => self.tiering.flush(session, request),
                 Ready::Step(Step::AttachProducer(session, open)) => {
-                    self.producers.attach(turn, session, &open);
+                    self.producers.attach(turn, session, open);
                 }
                 Ready::Step(Step::Consumer(step)) => self.consumers.step(turn, step),
             }

@@ -21,8 +21,8 @@ use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use swarmlog_model::{
-    ConsumerId, ConsumerRequest, Event, Refusal, RefusalKind, RequestId, SessionId, Span,
-    Subscribe, UnixMillis,
+    ConsumerId, ConsumerRequest, Event, Offset, Refusal, RefusalKind, RequestId, SessionId, Span,
+    Subscribe, TopicId, UnixMillis,
 };
 
 use self::admission::Finding;
@@ -30,14 +30,15 @@ use self::courier::Courier;
 pub(crate) use self::fetch::{Fetch, Fetched};
 use self::group::{Address, Member, MemberKey};
 use self::line::Line;
-pub(crate) use self::locate::{Locate, Located};
-use self::positions::{Known, Positions};
+pub(crate) use self::locate::Locate;
+use self::positions::Positions;
 use self::requests::Obstacle;
 use self::slots::Slots;
 pub use self::tail::CacheBudget;
 use crate::BundleOptions;
 use crate::job::Work;
 use crate::log::Record;
+use crate::lookup::Known;
 use crate::state::{State, SubscriptionId};
 use crate::turn::{Step, Turn};
 
@@ -164,10 +165,27 @@ impl Consumers {
         self.courier.disconnect(session);
     }
 
-    pub fn committed(&mut self, state: &State, record: Record) {
+    pub fn are_on(&self, topic: TopicId) -> bool {
+        self.courier.has_members_on(topic)
+    }
+
+    pub fn committed(&mut self, turn: &mut Turn, record: Record) {
         match record {
             Record::Entry { topic, parcel, .. } => self.courier.entry_committed(topic, parcel),
-            Record::Acknowledged { id, spans } => self.courier.acks_committed(state, id, &spans),
+            Record::Acknowledged { id, spans } => {
+                self.courier.acks_committed(turn.state, id, &spans)
+            }
+            Record::Expired { topic, start, .. } => {
+                let passed = [Span { start: Offset(0), end: start.offset }];
+                for id in self.courier.subscriptions_on(topic) {
+                    self.courier.acks_committed(turn.state, id, &passed);
+                }
+            }
+            Record::TopicDeleted { topic } => {
+                for id in self.courier.subscriptions_on(topic) {
+                    self.close_consumers(turn, id);
+                }
+            }
             _ => {}
         }
     }
@@ -213,11 +231,15 @@ impl Consumers {
         }
     }
 
-    pub fn located(&mut self, turn: &mut Turn, located: Located) {
-        let found = located.result.map_err(|error| {
-            tracing::error!(%error, "cannot read the index");
-            RefusalKind::Storage.because(error)
-        });
+    pub fn located(&mut self, turn: &mut Turn, located: Locate) {
+        let found = match located.lookup.known() {
+            // Knowing nothing, the waiter asks again.
+            Err(_) if located.lookup.is_outdated(turn.state) => Ok(Known::new()),
+            found => found.map_err(|error| {
+                tracing::error!(%error, "cannot read the index");
+                RefusalKind::Storage.because(error)
+            }),
+        };
         match (located.waiter, found) {
             (Waiter::Join(session, subscribe), Ok(known)) => {
                 then_join(turn, session, subscribe, known)
@@ -296,7 +318,7 @@ impl Consumers {
         &mut self,
         turn: &mut Turn,
         session: SessionId,
-        subscribe: Box<Subscribe>,
+        mut subscribe: Box<Subscribe>,
         known: Known,
     ) {
         if !self.slots.is_opening(session, &subscribe) {
@@ -304,10 +326,10 @@ impl Consumers {
                 RefusalKind::NotAllowed.because("the consumer was closed while it opened");
             return turn.send(session, subscribe.answer(Err(refusal)));
         }
-        match admission::find_or_create(turn, &subscribe, &known) {
+        match admission::find_or_create(turn, &mut subscribe, &known) {
             Ok(Finding::Staged) => then_join(turn, session, subscribe, known),
             Ok(Finding::Needs(query)) => {
-                turn.run(Work::Locate(Locate::new(query, Waiter::Join(session, subscribe))));
+                turn.run(Work::Locate(Locate::new(*query, Waiter::Join(session, subscribe))));
             }
             Ok(Finding::Exists(id)) => {
                 let Err(refusal) = self.attach(turn, session, &subscribe, id) else { return };

@@ -16,11 +16,21 @@ pub(crate) struct Cursor {
     above: RoaringTreemap,
     /// How often each unfinished parcel came back from a consumer.
     returns: SpanMap<u32>,
+    /// The topic's, in order. They count as acknowledged, and are too wide for the bitmap.
+    gaps: Box<[Span]>,
 }
 
 impl Cursor {
     pub fn at(floor: Offset) -> Self {
         Self { floor, ..Self::default() }
+    }
+
+    /// Leaves out the offsets that the topic does not have, or no longer has.
+    pub fn fitted(mut self, start: Offset, gaps: &[Span]) -> Self {
+        self.gaps = gaps.into();
+        self.floor = self.next_unacked(start);
+        self.above.remove_range(..self.floor.0);
+        self
     }
 
     pub fn floor(&self) -> Offset {
@@ -45,7 +55,14 @@ impl Cursor {
 
     /// The first offset from `from` on that is not acknowledged.
     pub fn next_unacked(&self, from: Offset) -> Offset {
-        let mut next = from.max(self.floor).0;
+        let next = self.end_of_run(from.max(self.floor));
+        let skip =
+            |next, gap: &Span| if gap.contains(next) { self.end_of_run(gap.end) } else { next };
+        self.gaps.iter().fold(next, skip)
+    }
+
+    fn end_of_run(&self, from: Offset) -> Offset {
+        let mut next = from.0;
         while self.above.contains(next) {
             let run_end = self
                 .above

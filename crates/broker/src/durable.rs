@@ -7,5 +7,6 @@ mod upkeep;
 
 pub(crate) use self::checkpoint::{Checkpointed, WriteCheckpoint};
 pub(crate) use self::manifest::Owner;
-pub(crate) use self::recovery::recover;
+pub use self::manifest::used_bundles;
+pub(crate) use self::recovery::{install, recover};
 pub(crate) use self::upkeep::Upkeep;

@@ -9,53 +9,33 @@ mod section;
 use std::sync::Arc;
 
 use swarmlog_model::store::Slice;
-use swarmlog_model::{Offset, Span, UnixMillis};
+use swarmlog_model::{Extent, Mark, Offset, Reach, Span, Target};
 
-pub(crate) use self::section::{IndexBlob, Section, StoredIndex};
+pub(crate) use self::section::{IndexBlob, Section, StoredIndex, Walked};
 
 const PAGE_ROWS: usize = 512;
 
 /// One entry.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Row {
-    pub span: Span,
-    /// The highest publish time up to and including this entry. Unlike the entry's own time it
-    /// never falls, and it first reaches a time at the first entry that does.
-    pub latest_time: UnixMillis,
+    pub start: Offset,
+    pub reach: Reach,
     pub place: Slice,
-}
-
-/// How far a row, a page or a section reaches.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Reach {
-    pub end: Offset,
-    pub latest_time: UnixMillis,
 }
 
 impl Row {
     /// Whether this is the target's row, given that no earlier row was.
     pub fn answers(&self, target: Target) -> bool {
-        !target.is_beyond(self.reach())
+        !target.is_beyond(self.reach)
     }
 
-    fn reach(&self) -> Reach {
-        Reach { end: self.span.end, latest_time: self.latest_time }
+    pub fn span(&self) -> Span {
+        Span { start: self.start, end: self.reach.end }
     }
-}
 
-/// Asks for the first entry that ends after an offset, or that was published at or after a time.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(crate) enum Target {
-    Offset(Offset),
-    Time(UnixMillis),
-}
-
-impl Target {
-    fn is_beyond(self, reach: Reach) -> bool {
-        match self {
-            Self::Offset(offset) => offset >= reach.end,
-            Self::Time(time) => time > reach.latest_time,
-        }
+    pub fn extent(&self) -> Extent {
+        let bytes = self.reach.bytes.saturating_sub(self.place.length.into());
+        Extent { start: Mark { offset: self.start, bytes }, reach: self.reach }
     }
 }
 
@@ -72,10 +52,12 @@ impl TopicIndex {
         Self { roots, pages: Vec::new() }
     }
 
-    pub fn push(&mut self, span: Span, publish_time: UnixMillis, place: Slice) {
-        let before = self.pages.last().map(|page| reach_of(page)).or(self.stored_reach());
-        let latest_time = before.unwrap_or_default().latest_time.max(publish_time);
-        let row = Row { span, latest_time, place };
+    /// Of the topic's last entry.
+    pub fn reach(&self) -> Reach {
+        self.pages.last().map(|page| reach_of(page)).or(self.stored_reach()).unwrap_or_default()
+    }
+
+    pub fn push(&mut self, row: Row) {
         // A page that a checkpoint shares is left as it is, and so is later dropped whole.
         match self.pages.last_mut().and_then(Arc::get_mut) {
             Some(page) if page.len() < PAGE_ROWS => page.push(row),
@@ -114,7 +96,7 @@ impl TopicIndex {
 
 /// `rows` is not empty.
 fn reach_of(rows: &[Row]) -> Reach {
-    rows[rows.len() - 1].reach()
+    rows[rows.len() - 1].reach
 }
 
 fn rows_from(rows: &[Row], target: Target) -> &[Row] {

@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
+use swarmlog_archive::Archive;
 use swarmlog_model::store::{LedgerId, LedgerStore, MetadataStore, StoreError};
 use swarmlog_model::{Cutter, Layout, Parcel};
 
-use crate::consume::{Fetch, Fetched, Locate, Located};
+use crate::consume::{Fetch, Fetched, Locate};
 use crate::durable::{Checkpointed, Owner, WriteCheckpoint};
+use crate::tier::{TierDone, TierWork};
 
 const CUT_BYTES_MAX: usize = 2 << 20;
 
@@ -15,6 +17,7 @@ const CUT_BYTES_MAX: usize = 2 << 20;
 pub struct Stores {
     pub ledgers: Arc<dyn LedgerStore>,
     pub metadata: Arc<dyn MetadataStore>,
+    pub archive: Arc<Archive>,
     pub cutter: Arc<dyn Cutter>,
 }
 
@@ -42,13 +45,30 @@ pub(crate) enum Work {
     Locate(Locate),
     Checkpoint(WriteCheckpoint),
     AddLedger(Owner),
+    Tiering(TierWork),
 }
 
 pub(crate) enum Finished {
     Fetch(Fetched),
-    Locate(Located),
+    Locate(Locate),
     Checkpoint(Result<Checkpointed, StoreError>),
     AddLedger(Result<LedgerId, StoreError>),
+    Tiering(TierDone),
+    /// The rest belongs in another lane.
+    Continue(Work),
+}
+
+/// Jobs of one lane may wait for each other, but must never hold up those of another.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Lane {
+    /// Live traffic waits for these.
+    Prompt,
+    /// Reads of the hot log.
+    Log,
+    /// Reads of the archive.
+    Archive,
+    /// Changes of the archive.
+    Upload,
 }
 
 pub struct Job(Box<Work>);
@@ -56,18 +76,38 @@ pub struct Job(Box<Work>);
 /// What a job found or did; only its bundle can read it.
 pub struct Outcome(pub(crate) Box<Finished>);
 
+impl Outcome {
+    /// What it has read for consumers from the log or the archive, for a rate limit.
+    pub fn cold_bytes(&self) -> usize {
+        match &*self.0 {
+            Finished::Fetch(fetched) => fetched.cold_bytes,
+            _ => 0,
+        }
+    }
+}
+
 impl Job {
     pub(crate) fn new(work: Work) -> Self {
         Self(Box::new(work))
     }
 
+    pub fn lane(&self) -> Lane {
+        match &*self.0 {
+            Work::Fetch(fetch) => fetch.lane(),
+            Work::Locate(locate) => locate.lane(),
+            Work::Checkpoint(_) | Work::AddLedger(_) => Lane::Prompt,
+            Work::Tiering(work) => work.lane(),
+        }
+    }
+
     /// Blocks until the stores have answered.
     pub fn run(self, stores: &Stores) -> Outcome {
         Outcome(Box::new(match *self.0 {
-            Work::Fetch(fetch) => Finished::Fetch(fetch.run(stores)),
-            Work::Locate(locate) => Finished::Locate(locate.run(stores)),
+            Work::Fetch(fetch) => fetch.run(stores),
+            Work::Locate(locate) => locate.run(stores),
             Work::Checkpoint(checkpoint) => Finished::Checkpoint(checkpoint.run(stores)),
             Work::AddLedger(owner) => Finished::AddLedger(owner.add_ledger(stores)),
+            Work::Tiering(work) => work.run(stores),
         }))
     }
 }
@@ -79,6 +119,7 @@ impl fmt::Debug for Job {
             Work::Locate(_) => "locate",
             Work::Checkpoint(_) => "checkpoint",
             Work::AddLedger(_) => "add ledger",
+            Work::Tiering(_) => "tiering",
         })
     }
 }

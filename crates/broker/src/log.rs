@@ -4,6 +4,7 @@
 //! when everything before it has left. So a step sees the effect of every earlier request, and an
 //! answer that is a step never promises what a crash could undo.
 
+mod entries;
 mod framing;
 mod record;
 
@@ -12,7 +13,8 @@ use std::collections::VecDeque;
 use swarmlog_model::UnixMillis;
 use swarmlog_model::store::{Frame, FrameAddress, LedgerId, Slice};
 
-pub(crate) use self::framing::{Deframer, spans_frames};
+pub(crate) use self::entries::read_entries;
+pub(crate) use self::framing::Deframer;
 use self::framing::{Framer, Shape, Spot};
 pub(crate) use self::record::Record;
 use crate::turn::{Effect, Step};

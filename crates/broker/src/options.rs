@@ -1,7 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::CacheBudget;
+use crate::{CacheBudget, Inventory};
 
 #[derive(Clone, Debug)]
 pub struct BundleOptions {
@@ -13,6 +13,31 @@ pub struct BundleOptions {
     pub ack_delay_max: Duration,
     /// Shared by all bundles of a broker.
     pub cache: Arc<CacheBudget>,
+    pub hot: HotLimits,
+    pub retention: Retention,
+}
+
+/// When a ledger that is archived leaves the hot tier. `None` is no bound.
+#[derive(Clone, Debug)]
+pub struct HotLimits {
+    /// For all bundles together.
+    pub bytes: Option<u64>,
+    pub age: Option<Duration>,
+    /// Whatever the bounds say, it stays this long after it was archived.
+    pub deletion_lag: Duration,
+    /// Shared by all bundles of a broker.
+    pub inventory: Arc<Inventory>,
+}
+
+/// How long messages are kept, over both tiers. `None` is no bound.
+#[derive(Clone, Copy, Debug)]
+pub struct Retention {
+    /// These two never take a message that a subscription has yet to acknowledge.
+    pub age: Option<Duration>,
+    pub topic_bytes: Option<u64>,
+    /// At this age a message counts as acknowledged by every subscription.
+    pub ttl: Option<Duration>,
+    pub check_interval: Duration,
 }
 
 impl Default for BundleOptions {
@@ -23,6 +48,18 @@ impl Default for BundleOptions {
             checkpoint_after_bytes: 64 << 20,
             ack_delay_max: Duration::from_millis(10),
             cache: CacheBudget::new(64 << 20),
+            hot: HotLimits {
+                bytes: Some(10 << 30),
+                age: Some(Duration::from_secs(4 * 3600)),
+                deletion_lag: Duration::ZERO,
+                inventory: Arc::default(),
+            },
+            retention: Retention {
+                age: Some(Duration::from_secs(7 * 24 * 3600)),
+                topic_bytes: None,
+                ttl: None,
+                check_interval: Duration::from_secs(120),
+            },
         }
     }
 }

@@ -1,6 +1,6 @@
 //! Producers: who may publish to which topic, and giving entries their offsets.
 
-use std::collections::HashSet;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use rustc_hash::FxHashMap;
@@ -17,10 +17,12 @@ enum Producer {
     Open { topic: TopicId, name: Arc<str> },
 }
 
+type Names = BTreeMap<(TopicId, Arc<str>), (SessionId, ProducerId)>;
+
 #[derive(Default)]
 pub(crate) struct Producers {
     by_session: FxHashMap<SessionId, FxHashMap<ProducerId, Producer>>,
-    names: HashSet<(TopicId, Arc<str>)>,
+    names: Names,
     /// Set while nothing more may be stored.
     pub pause: Option<Refusal>,
 }
@@ -42,12 +44,16 @@ impl Producers {
         turn.log.then(Step::AttachProducer(session, open));
     }
 
-    pub fn attach(&mut self, turn: &mut Turn, session: SessionId, open: &OpenProducer) {
+    pub fn attach(&mut self, turn: &mut Turn, session: SessionId, open: Box<OpenProducer>) {
         let (request, producer) = (open.request, open.producer);
         let slot = self.by_session.get_mut(&session).and_then(|slots| slots.get_mut(&producer));
         let answer = match slot {
             Some(slot) if matches!(*slot, Producer::Opening(opening) if opening == request) => {
-                let claimed = claim_name(&mut self.names, turn, open);
+                let claimed = match turn.settled_topic(&open.topic, open.create_topic) {
+                    Ok(None) => return turn.log.then(Step::AttachProducer(session, open)),
+                    Ok(Some(topic)) => claim_name(&mut self.names, turn, session, topic, &open),
+                    Err(refusal) => Err(refusal),
+                };
                 match claimed {
                     Ok(topic) => *slot = Producer::Open { topic, name: open.name.clone() },
                     Err(_) => self.remove(session, producer),
@@ -69,7 +75,7 @@ impl Producers {
             // The client learns the cause when it opens the producer again.
             return self.evict(turn, session, producer);
         }
-        let end = &mut turn.state.topics.get_mut(&topic).expect("topics stay").staged_end;
+        let end = &mut turn.state.topics.get_mut(&topic).expect("producers leave first").staged_end;
         let offset = std::mem::replace(end, *end + entry.count);
         let record =
             Record::Entry { topic, parcel: Parcel { offset, entry }, broker_time: turn.now };
@@ -81,6 +87,11 @@ impl Producers {
     pub fn evict(&mut self, turn: &mut Turn, session: SessionId, producer: ProducerId) {
         self.remove(session, producer);
         turn.send_in_order(session, Event::ProducerClosed { producer });
+    }
+
+    pub fn of_topic(&self, topic: TopicId) -> Vec<(SessionId, ProducerId)> {
+        let from_topic = self.names.range((topic, Arc::default())..);
+        from_topic.take_while(|((id, _), _)| *id == topic).map(|(_, who)| *who).collect()
     }
 
     pub fn remove(&mut self, session: SessionId, producer: ProducerId) {
@@ -103,13 +114,14 @@ impl Producers {
 }
 
 fn claim_name(
-    names: &mut HashSet<(TopicId, Arc<str>)>,
+    names: &mut Names,
     turn: &mut Turn,
+    session: SessionId,
+    topic: TopicId,
     open: &OpenProducer,
 ) -> Result<TopicId, Refusal> {
-    let topic = turn.existing_topic(&open.topic)?;
     let claim = (topic, open.name.clone());
-    if names.contains(&claim) {
+    if names.contains_key(&claim) {
         let reason = format!("a producer named {:?} is already connected to the topic", open.name);
         return Err(RefusalKind::ProducerBusy.because(reason));
     }
@@ -118,6 +130,6 @@ fn claim_name(
     {
         turn.stage_subscription(topic, name.clone(), Offset(0))?;
     }
-    names.insert(claim);
+    names.insert(claim, (session, open.producer));
     Ok(topic)
 }

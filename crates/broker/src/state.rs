@@ -1,17 +1,18 @@
 //! What the committed records add up to. [`State::apply`] serves both live traffic and replay.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 use rustc_hash::FxHashMap;
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::Slice;
 use swarmlog_model::{
-    BundleId, LastEntry, Layout, Offset, Parcel, SubscriptionName, TopicId, TopicName, number,
+    BundleId, Mark, Offset, Reach, Span, SubscriptionName, TopicId, TopicName, number,
 };
 
 use crate::cursor::Cursor;
-use crate::index::{StoredIndex, TopicIndex};
 use crate::log::Record;
+use crate::tier::Tiers;
+use crate::topic::Topic;
 
 /// An entry counts as at least this much log, which bounds the index rows between checkpoints.
 const ENTRY_BYTES_MIN: u64 = 1024;
@@ -20,28 +21,6 @@ number!(
     /// Unique within a bundle.
     pub(crate) SubscriptionId(u64)
 );
-
-pub(crate) struct Topic {
-    pub name: TopicName,
-    pub last: Option<LastEntry>,
-    /// The offset for the next entry. It runs ahead of [`Self::end`] while entries are staged.
-    pub staged_end: Offset,
-    pub index: TopicIndex,
-    /// By name and durability: a reader's name cannot hide a durable subscription from replay.
-    pub subscriptions: BTreeMap<(SubscriptionName, bool), SubscriptionId>,
-}
-
-impl Topic {
-    pub fn new(name: TopicName, last: Option<LastEntry>, index: TopicIndex) -> Self {
-        let staged_end = last.map_or(Offset(0), |last| last.span.end);
-        Self { name, last, staged_end, index, subscriptions: BTreeMap::new() }
-    }
-
-    /// Where what readers may see ends.
-    pub fn end(&self) -> Offset {
-        self.last.map_or(Offset(0), |last| last.span.end)
-    }
-}
 
 #[derive(Clone)]
 pub(crate) struct Subscription {
@@ -59,6 +38,7 @@ pub(crate) struct State {
     topic_ids: HashMap<TopicName, TopicId>,
     pub last_topic_serial: u32,
     pub last_subscription: SubscriptionId,
+    pub tiers: Tiers,
     /// How much log has been applied since the checkpoint that this state was loaded from.
     pub applied_bytes: u64,
 }
@@ -72,6 +52,7 @@ impl State {
             topic_ids: HashMap::new(),
             last_topic_serial: 0,
             last_subscription: SubscriptionId(0),
+            tiers: Tiers::default(),
             applied_bytes: 0,
         }
     }
@@ -89,23 +70,34 @@ impl State {
         self.topics.get(&topic)?.subscriptions.get(&(name.clone(), durable)).copied()
     }
 
-    pub fn stored_index(&self, topic: TopicId) -> StoredIndex {
-        StoredIndex { bundle: self.bundle, topic, roots: self.topics[&topic].index.roots.clone() }
+    /// The lowest floor among the topic's subscriptions, if it has any.
+    pub fn lowest_floor(&self, topic: &Topic, counts_readers: bool) -> Option<Offset> {
+        let counted =
+            topic.subscriptions.iter().filter(|((_, durable), _)| *durable || counts_readers);
+        counted.map(|(_, id)| self.subscriptions[id].cursor.floor()).min()
     }
 
     /// Fails only on a record that this code cannot have staged.
     pub fn apply(&mut self, record: &Record, place: Option<Slice>) -> Result<(), Malformed> {
         self.applied_bytes += place.map_or(0, |place| place.length.into());
+        if let Some(place) = place {
+            self.tiers.apply(record, place);
+        }
         match record {
-            Record::Entry { topic, parcel, .. } => {
-                self.append(*topic, parcel, place.expect("entries are always written"))?;
+            Record::Entry { topic: id, parcel, broker_time } => {
+                let unknown = || Malformed::invalid(format!("topic {id} does not exist"));
+                let place = place.expect("entries are always written");
+                self.topics.get_mut(id).ok_or_else(unknown)?.append(parcel, *broker_time, place)?;
+                self.applied_bytes += ENTRY_BYTES_MIN.saturating_sub(place.length.into());
             }
             Record::TopicCreated { topic, name } => {
-                self.add_topic(*topic, Topic::new(name.clone(), None, TopicIndex::default()));
+                self.add_topic(*topic, Topic::new(name.clone()))
             }
+            Record::TopicDeleted { topic } => self.remove_topic(*topic),
+            Record::Expired { topic, start, first } => self.expire(*topic, *start, *first),
             Record::SubscriptionCreated { id, topic, name, floor } => {
                 let (topic, name, cursor) = (*topic, name.clone(), Cursor::at(*floor));
-                self.add_subscription(*id, Subscription { topic, name, durable: true, cursor })?;
+                self.add_subscription(*id, Subscription { topic, name, durable: true, cursor });
             }
             Record::SubscriptionDeleted { id } => self.remove_subscription(*id),
             Record::Acknowledged { id, spans } => self.change_cursor(*id, |cursor| {
@@ -115,23 +107,36 @@ impl State {
                 spans.iter().for_each(|span| cursor.count_return(*span));
             }),
             Record::CursorReset { id, floor } => {
-                self.change_cursor(*id, |cursor| *cursor = Cursor::at(*floor));
+                if let Some(subscription) = self.subscriptions.get_mut(id) {
+                    subscription.cursor = self.topics[&subscription.topic].fit(Cursor::at(*floor));
+                }
             }
+            Record::Archived(_) | Record::Collected(_) => {}
         }
         Ok(())
     }
 
-    fn append(&mut self, id: TopicId, parcel: &Parcel, place: Slice) -> Result<(), Malformed> {
-        let topic = self.topics.get_mut(&id).ok_or_else(|| unknown_topic(id))?;
-        let (span, end) = (parcel.span(), topic.end());
-        if span.start < end {
-            return Err(Malformed::invalid(format!("entry {span} overlaps topic {id} at {end}")));
+    fn expire(&mut self, id: TopicId, start: Mark, first: Reach) {
+        let may_pass = |topic: &Topic| {
+            self.lowest_floor(topic, false).is_none_or(|floor| start.offset <= floor)
+        };
+        if !self.topics.get(&id).is_some_and(|topic| topic.start < start && may_pass(topic)) {
+            return;
         }
-        topic.last = Some(LastEntry { span, is_batch: parcel.entry.layout == Layout::Batch });
-        topic.staged_end = topic.staged_end.max(span.end);
-        topic.index.push(span, parcel.entry.publish_time, place);
-        self.applied_bytes += ENTRY_BYTES_MIN.saturating_sub(place.length.into());
-        Ok(())
+        let topic = self.topics.get_mut(&id).expect("it was just found");
+        (topic.start, topic.first) = (start, first);
+        // Readers are not in the log, and so cannot hold a record back.
+        for id in topic.subscriptions.values() {
+            let cursor = &mut self.subscriptions.get_mut(id).expect("it is listed").cursor;
+            cursor.acknowledge(Span { start: Offset(0), end: start.offset });
+        }
+    }
+
+    fn remove_topic(&mut self, id: TopicId) {
+        if let Some(topic) = self.topics.remove(&id) {
+            self.topic_ids.remove(&topic.name);
+            topic.subscriptions.values().for_each(|id| drop(self.subscriptions.remove(id)));
+        }
     }
 
     pub fn add_topic(&mut self, id: TopicId, topic: Topic) {
@@ -141,19 +146,15 @@ impl State {
         }
     }
 
-    pub fn add_subscription(
-        &mut self,
-        id: SubscriptionId,
-        subscription: Subscription,
-    ) -> Result<(), Malformed> {
+    /// Has no effect if the name is taken, or the topic has been deleted.
+    pub fn add_subscription(&mut self, id: SubscriptionId, mut subscription: Subscription) {
         self.last_subscription = self.last_subscription.max(id);
-        let topic = subscription.topic;
-        let topic = self.topics.get_mut(&topic).ok_or_else(|| unknown_topic(topic))?;
+        let Some(topic) = self.topics.get_mut(&subscription.topic) else { return };
         let key = (subscription.name.clone(), subscription.durable);
         if *topic.subscriptions.entry(key).or_insert(id) == id {
+            subscription.cursor = topic.fit(subscription.cursor);
             self.subscriptions.insert(id, subscription);
         }
-        Ok(())
     }
 
     pub fn remove_subscription(&mut self, id: SubscriptionId) {
@@ -170,8 +171,4 @@ impl State {
             change(&mut subscription.cursor);
         }
     }
-}
-
-fn unknown_topic(id: TopicId) -> Malformed {
-    Malformed::invalid(format!("topic {id} was never created"))
 }

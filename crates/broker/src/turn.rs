@@ -3,8 +3,8 @@
 use swarmlog_model::limits::{BUNDLE_SUBSCRIPTIONS_MAX, BUNDLE_TOPICS_MAX};
 use swarmlog_model::store::Frame;
 use swarmlog_model::{
-    Event, Offset, OpenProducer, Refusal, RefusalKind, RequestId, SessionId, SubscriptionName,
-    TopicId, TopicName, UnixMillis,
+    Deletion, Event, Offset, OpenProducer, Refusal, RefusalKind, RequestId, SessionId,
+    SubscriptionName, TopicId, TopicName, UnixMillis,
 };
 
 use crate::consume::ConsumerStep;
@@ -26,6 +26,8 @@ pub enum Effect {
 pub(crate) enum Step {
     Send(SessionId, Event),
     FindTopic(SessionId, RequestId, TopicName),
+    DeleteTopic(SessionId, RequestId, TopicName, Deletion),
+    Flush(SessionId, RequestId),
     AttachProducer(SessionId, Box<OpenProducer>),
     Consumer(ConsumerStep),
 }
@@ -65,9 +67,22 @@ impl Turn<'_> {
         Ok(())
     }
 
-    pub fn existing_topic(&self, name: &TopicName) -> Result<TopicId, Refusal> {
+    fn existing_topic(&self, name: &TopicName) -> Result<TopicId, Refusal> {
         let missing = || RefusalKind::TopicNotFound.because(format!("topic {name} does not exist"));
         self.state.topic_named(name).ok_or_else(missing)
+    }
+
+    /// For a step. `None` means that records are under way, and that it must queue behind them.
+    pub fn settled_topic(
+        &mut self,
+        name: &TopicName,
+        creates: bool,
+    ) -> Result<Option<TopicId>, Refusal> {
+        match self.existing_topic(name) {
+            Ok(id) => Ok((!self.state.topics[&id].is_being_deleted).then_some(id)),
+            Err(_) if creates => self.ensure_topic(name).map(|()| None),
+            Err(missing) => Err(missing),
+        }
     }
 
     pub fn next_subscription_id(&mut self) -> Result<SubscriptionId, Refusal> {

@@ -28,6 +28,10 @@ impl Contents {
         self.runs.get(&ledger).cloned().unwrap_or_default()
     }
 
+    pub fn ledgers(&self) -> Vec<LedgerId> {
+        self.runs.keys().copied().collect()
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_count(self.runs.len());

@@ -18,6 +18,8 @@ const DIRECT: i32 = rustix::fs::OFlags::DIRECT.bits() as i32;
 #[cfg(not(target_os = "linux"))]
 const DIRECT: i32 = 0;
 
+const LOCK_FILE: &str = "lock";
+
 pub struct Directory {
     root: PathBuf,
     /// Keeps other brokers out for as long as it is open.
@@ -32,7 +34,7 @@ impl Directory {
         for folder in [JOURNAL_FOLDER, BLOB_FOLDER, TORN_FOLDER] {
             create_folder_durably(&root.join(folder)).doing("create", shown)?;
         }
-        let lock = fs::File::create(root.join("lock")).doing("write to", shown)?;
+        let lock = fs::File::create(root.join(LOCK_FILE)).doing("write to", shown)?;
         match lock.try_lock() {
             Ok(()) => Ok(Self { root, _lock: lock }),
             Err(TryLockError::WouldBlock) => Err(StoreError::Io(format!(
@@ -40,6 +42,11 @@ impl Directory {
             ))),
             Err(TryLockError::Error(error)) => Err(error).doing("lock", shown),
         }
+    }
+
+    /// Whether a broker has it now; `None` if it is no data directory.
+    pub fn is_in_use(root: &Path) -> Option<bool> {
+        Some(fs::File::open(root.join(LOCK_FILE)).ok()?.try_lock_shared().is_err())
     }
 
     pub(crate) fn root(&self) -> &Path {

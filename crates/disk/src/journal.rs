@@ -11,9 +11,9 @@ use swarmlog_model::store::{Frame, FrameAddress, StoreError};
 use crate::contents::Contents;
 use crate::file_system::{Access, Doing, FileSystem, JOURNAL_FOLDER};
 use crate::recovery::Survey;
+use crate::released::Released;
 use crate::segment::{
-    FIRST_FRAME, FRAME_HEADER_BYTES, SEGMENT_BYTES_MAX, Segment, address_of, number_of, path_of,
-    place_of,
+    FIRST_FRAME, FRAME_HEADER_BYTES, SEGMENT_BYTES_MAX, Segment, address_of, path_of, place_of,
 };
 use crate::segment_writer::SegmentWriter;
 use crate::segments::{Active, Segments};
@@ -55,8 +55,9 @@ impl Journal {
     /// Recovers the chain, and starts a new segment.
     pub fn open(files: Arc<dyn FileSystem>, options: JournalOptions) -> Result<Self, StoreError> {
         assert!(options.segment_bytes <= SEGMENT_BYTES_MAX / 2);
-        let last = last_segment(&*files)?;
-        let survey = last.map(|last| survey_end(&*files, last)).transpose()?;
+        let released = Released::load(&*files)?;
+        let last = last_segment(&*files, &released)?;
+        let survey = last.map(|last| survey_end(&*files, last, &released)).transpose()?;
         // On a full disk, this is the room for the new segment.
         survey.as_ref().map(Survey::free_unused).transpose()?;
         let segment = create_segment(&*files, last.unwrap_or(0) + 1, options)?;
@@ -65,7 +66,7 @@ impl Journal {
         }
         Ok(Self {
             writer: SegmentWriter::resume(segment.clone(), FIRST_FRAME, options.segment_bytes)?,
-            segments: Arc::new(Segments::new(files, segment)),
+            segments: Arc::new(Segments::new(files, segment, released)),
             options,
             has_spare: false,
         })
@@ -174,26 +175,27 @@ fn create_segment(
     Ok(Arc::new(segment))
 }
 
-fn last_segment(files: &dyn FileSystem) -> Result<Option<u32>, StoreError> {
-    // The last run may have died between naming a segment and syncing the name.
-    files.sync_folder(JOURNAL_FOLDER).doing("sync", JOURNAL_FOLDER)?;
-    let names = files.list(JOURNAL_FOLDER).doing("list", JOURNAL_FOLDER)?;
-    let mut numbers: Vec<u32> = names.iter().filter_map(|name| number_of(name)).collect();
-    numbers.sort_unstable();
-    match (1..).zip(&numbers).find(|(expected, found)| expected != *found) {
-        Some((expected, _)) => Err(missing(expected)),
-        None => Ok(numbers.last().copied()),
-    }
+fn last_segment(files: &dyn FileSystem, released: &Released) -> Result<Option<u32>, StoreError> {
+    let numbers = released.remove_files(files)?;
+    // The segment that was being written is never among those deleted.
+    let least = (released.through > 0).then(|| released.through.saturating_add(1));
+    let last = numbers.last().copied().max(least);
+    let mut expected = released.segments_before(last.map_or(0, |last| last.saturating_add(1)));
+    expected.find(|number| !numbers.contains(number)).map_or(Ok(last), |lost| Err(missing(lost)))
 }
 
 /// Surveys the last segment, after finishing a roll that was cut short.
-fn survey_end(files: &dyn FileSystem, last: u32) -> Result<Survey, StoreError> {
+fn survey_end(
+    files: &dyn FileSystem,
+    last: u32,
+    released: &Released,
+) -> Result<Survey, StoreError> {
     let segment = Segment::open(files, last)?;
     if segment.contents()?.is_some() {
         return Err(missing(last + 1));
     }
     let survey = Survey::take(Arc::new(segment))?;
-    if survey.is_empty() && last > 1 {
+    if survey.is_empty() && last > 1 && !released.has_deleted(last - 1) {
         let previous = Segment::open(files, last - 1)?;
         match previous.contents() {
             Ok(Some(_)) => previous.sync()?,

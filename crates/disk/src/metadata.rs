@@ -75,6 +75,13 @@ fn create_table(path: &std::path::Path) -> Result<(), redb::Error> {
     Ok(transaction.commit()?)
 }
 
+fn begin_write(database: &Database) -> Result<redb::WriteTransaction, redb::Error> {
+    let mut transaction = database.begin_write()?;
+    // Without this, redb takes a damaged last commit for a torn one, and undoes it.
+    transaction.set_two_phase_commit(true);
+    Ok(transaction)
+}
+
 fn describe(error: redb::Error) -> StoreError {
     match error {
         redb::Error::Corrupted(_) => StoreError::Damaged(format!("{FILE_NAME}: {error}")),
@@ -93,9 +100,7 @@ impl MetadataStore for LocalMetadata {
 
     fn put(&self, key: &str, value: &[u8], expected: Option<Version>) -> Result<(), StoreError> {
         let written = self.with_database(|database| {
-            let mut transaction = database.begin_write()?;
-            // Without this, redb takes a damaged last commit for a torn one, and undoes it.
-            transaction.set_two_phase_commit(true);
+            let transaction = begin_write(database)?;
             let mut table = transaction.open_table(TABLE)?;
             if table.get(key)?.map(|found| Version(found.value().0)) != expected {
                 return Ok(false);
@@ -106,6 +111,14 @@ impl MetadataStore for LocalMetadata {
             Ok(true)
         })?;
         written.then_some(()).ok_or_else(|| StoreError::Conflict(key.into()))
+    }
+
+    fn delete(&self, key: &str) -> Result<(), StoreError> {
+        self.with_database(|database| {
+            let transaction = begin_write(database)?;
+            transaction.open_table(TABLE)?.remove(key)?;
+            Ok(transaction.commit()?)
+        })
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {

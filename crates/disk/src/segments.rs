@@ -11,6 +11,7 @@ use swarmlog_model::store::{FrameAddress, FrameVisitor, LedgerId, Slice, StoreEr
 use crate::contents::{Contents, GAP_BYTES_MAX};
 use crate::file_system::FileSystem;
 use crate::recovery::Survey;
+use crate::released::Released;
 use crate::segment::{FRAME_HEADER_BYTES, Segment, Window, address_of, place_of};
 
 const OPEN_SEGMENTS_MAX: usize = 32;
@@ -25,14 +26,31 @@ pub(crate) struct Active {
 pub(crate) struct Segments {
     pub files: Arc<dyn FileSystem>,
     pub active: Mutex<Active>,
+    pub released: Mutex<Released>,
     /// The most recently opened come last.
     open: Mutex<VecDeque<Arc<Segment>>>,
 }
 
 impl Segments {
-    pub fn new(files: Arc<dyn FileSystem>, segment: Arc<Segment>) -> Self {
+    pub fn new(files: Arc<dyn FileSystem>, segment: Arc<Segment>, released: Released) -> Self {
         let active = Mutex::new(Active { segment, contents: Contents::default() });
-        Self { files, active, open: Mutex::default() }
+        Self { files, active, released: Mutex::new(released), open: Mutex::default() }
+    }
+
+    /// The number of the segment being written, and its ledgers.
+    pub fn active_ledgers(&self) -> (u32, Vec<LedgerId>) {
+        let active = self.active.lock();
+        (active.segment.number, active.contents.ledgers())
+    }
+
+    /// Closes the segments that are deleted, since an open file keeps its space.
+    pub fn forget(&self, released: Released) {
+        let mut open = self.open.lock();
+        let (closed, kept) = open.drain(..).partition(|one| released.has_deleted(one.number));
+        *open = kept;
+        *self.released.lock() = released;
+        drop(open);
+        drop::<VecDeque<_>>(closed);
     }
 
     fn segment(&self, number: u32) -> Result<Arc<Segment>, StoreError> {
@@ -41,6 +59,9 @@ impl Segments {
         }
         let segment = Arc::new(Segment::open(&*self.files, number)?);
         let mut open = self.open.lock();
+        if self.released.lock().has_deleted(number) {
+            return Ok(segment);
+        }
         if open.len() == OPEN_SEGMENTS_MAX {
             open.pop_front();
         }
@@ -48,25 +69,30 @@ impl Segments {
         Ok(segment)
     }
 
-    fn runs(
-        &self,
-        segment: &Arc<Segment>,
-        ledger: LedgerId,
-    ) -> Result<Vec<Range<usize>>, StoreError> {
+    /// Where the ledger lies in a segment. One that is deleted had none of a ledger that is not.
+    fn runs(&self, number: u32, ledger: LedgerId) -> Result<Vec<Range<usize>>, StoreError> {
         let active = self.active.lock();
-        if active.segment.number == segment.number {
+        if active.segment.number == number {
             return Ok(active.contents.runs_of(ledger));
         }
         drop(active);
-        let contents = match segment.contents() {
-            Ok(Some(contents)) => contents,
+        let is_deleted = || self.released.lock().has_deleted(number);
+        match (!is_deleted()).then(|| self.sealed_contents(number)) {
+            Some(contents) if !is_deleted() => Ok(contents?.runs_of(ledger)),
+            _ => Ok(Vec::new()),
+        }
+    }
+
+    pub fn sealed_contents(&self, number: u32) -> Result<Contents, StoreError> {
+        let segment = self.segment(number)?;
+        match segment.contents() {
+            Ok(Some(contents)) => Ok(contents),
             // The table is derived data, and its loss must not close every bundle.
             _ => {
                 tracing::error!(segment = segment.path, "the table of contents is damaged");
-                Survey::take(segment.clone())?.complete_contents()?
+                Survey::take(segment)?.complete_contents()
             }
-        };
-        Ok(contents.runs_of(ledger))
+        }
     }
 
     pub fn scan(
@@ -78,8 +104,8 @@ impl Segments {
         let (first, first_position) = place_of(from);
         let last = self.active.lock().segment.number;
         for number in first..=last {
-            let segment = self.segment(number)?;
-            for run in self.runs(&segment, ledger)? {
+            for run in self.runs(number, ledger)? {
+                let segment = self.segment(number)?;
                 let mut position = run.start.max(if number == first { first_position } else { 0 });
                 let read_ahead = run.end.saturating_sub(position).min(READ_BYTES_MAX);
                 let mut window = Window::new(&segment, read_ahead);

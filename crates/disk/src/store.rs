@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytes::Bytes;
+use parking_lot::Mutex;
 use swarmlog_model::store::{
     Appended, BlobId, FRAME_BYTES_MAX, Frame, FrameAddress, FrameVisitor, LedgerId, LedgerStore,
     Slice, StoreError,
@@ -13,13 +14,16 @@ use swarmlog_model::store::{
 
 use crate::file_system::{Access, BLOB_FOLDER, Doing, FileSystem, open_committed, write_durably};
 use crate::journal::{Journal, JournalOptions};
+use crate::reclaim::Reclaimer;
 use crate::segment::address_of;
 use crate::segments::Segments;
 use crate::writer::{Queue, Writer};
 
 pub struct LocalStore {
     segments: Arc<Segments>,
+    journal: Arc<Mutex<Journal>>,
     queue: Arc<Queue>,
+    reclaimer: Mutex<Reclaimer>,
     syncs_frames: bool,
     ledgers_created: AtomicU32,
 }
@@ -31,10 +35,13 @@ impl LocalStore {
         options: JournalOptions,
     ) -> Result<(Arc<Self>, Writer), StoreError> {
         let journal = Journal::open(files, options)?;
-        let queue = Arc::new(Queue::default());
+        let segments = journal.segments.clone();
+        let (journal, queue) = (Arc::new(Mutex::new(journal)), Arc::new(Queue::default()));
         let store = Self {
-            segments: journal.segments.clone(),
+            segments,
+            journal: journal.clone(),
             queue: queue.clone(),
+            reclaimer: Mutex::default(),
             syncs_frames: options.sync,
             ledgers_created: AtomicU32::new(0),
         };
@@ -81,6 +88,14 @@ impl LedgerStore for LocalStore {
 
     fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError> {
         self.segments.read(slices)
+    }
+
+    fn delete_ledgers(&self, ledgers: &[LedgerId]) -> Result<(), StoreError> {
+        self.reclaimer.lock().release(&self.segments, ledgers, || {
+            let mut journal = self.journal.lock();
+            // Without a spare, the next segment might find no room.
+            if journal.has_spare() { self.queue.guard(|| journal.roll()) } else { Ok(()) }
+        })
     }
 
     fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError> {

@@ -79,12 +79,13 @@ impl Queue {
 
 /// The writing half of a [`LocalStore`](crate::LocalStore). Give it a thread with [`Self::run`].
 pub struct Writer {
-    journal: Journal,
+    /// Others take it only to end a segment that holds nothing of use.
+    journal: Arc<Mutex<Journal>>,
     queue: Arc<Queue>,
 }
 
 impl Writer {
-    pub(crate) fn new(journal: Journal, queue: Arc<Queue>) -> Self {
+    pub(crate) fn new(journal: Arc<Mutex<Journal>>, queue: Arc<Queue>) -> Self {
         let mut writer = Self { journal, queue };
         writer.check_room();
         writer
@@ -116,9 +117,11 @@ impl Writer {
     /// Commits the waiting frames with one sync, and reports them.
     pub fn commit_group(&mut self) -> Result<(), StoreError> {
         let (frames, callbacks) = self.queue.take_group();
-        let addresses = self.queue.guard(|| self.journal.commit(&frames));
-        drop(frames);
-        if !self.journal.has_spare() {
+        let mut journal = self.journal.lock();
+        let (addresses, has_spare) =
+            (self.queue.guard(|| journal.commit(&frames)), journal.has_spare());
+        drop((journal, frames));
+        if !has_spare {
             self.check_room();
         }
         for (index, done) in callbacks.into_iter().enumerate() {
@@ -129,11 +132,12 @@ impl Writer {
 
     /// Records on the disk that the last group is durable.
     pub fn mark(&mut self) -> Result<(), StoreError> {
-        self.queue.guard(|| self.journal.mark())
+        let mut journal = self.journal.lock();
+        self.queue.guard(|| journal.mark())
     }
 
     pub fn check_room(&mut self) {
-        let is_full = !self.journal.secure_room();
+        let is_full = !self.journal.lock().secure_room();
         match (self.queue.is_full.swap(is_full, Ordering::Relaxed), is_full) {
             (false, true) => tracing::warn!("the disk is nearly full: publishes are refused"),
             (true, false) => tracing::info!("the disk has room again: publishes are accepted"),
@@ -142,11 +146,12 @@ impl Writer {
     }
 
     /// Seals the segment, so that the next start has nothing to survey.
-    pub fn close(mut self) -> Result<(), StoreError> {
+    pub fn close(self) -> Result<(), StoreError> {
         // On a full disk the next start needs the spare segment more.
         let is_full = self.queue.is_full.load(Ordering::Relaxed);
-        self.queue.guard(|| if is_full { self.journal.mark() } else { self.journal.roll() })?;
-        self.journal.secure_room();
+        let mut journal = self.journal.lock();
+        self.queue.guard(|| if is_full { journal.mark() } else { journal.roll() })?;
+        journal.secure_room();
         self.queue.fail(&StoreError::Io("the store is closed".into()));
         Ok(())
     }

@@ -40,11 +40,29 @@ pub enum Command {
         request: RequestId,
         topic: TopicName,
     },
+    DeleteTopic {
+        request: RequestId,
+        topic: TopicName,
+        how: Deletion,
+    },
+    /// Answered once all that came before it is archived, and all that is due is deleted.
+    Flush {
+        request: RequestId,
+    },
     /// The session has written deliveries of this [weight](Entry::weight) to its socket.
     Drained {
         weight: usize,
     },
     Disconnect,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deletion {
+    /// Answers as [`Self::IfUnused`] would, and changes nothing.
+    Rehearsal,
+    /// Refused while the topic has producers or consumers.
+    IfUnused,
+    Forced,
 }
 
 /// Requests on one subscription take effect in the order in which they arrive.
@@ -103,6 +121,9 @@ impl Command {
             Self::Consumer { consumer, request } => request.refuse(consumer, refusal),
             Self::FindTopic { request, .. } => {
                 Some(Event::TopicFound { request, answer: Err(refusal) })
+            }
+            Self::DeleteTopic { request, .. } | Self::Flush { request } => {
+                Some(Event::Done { request, answer: Err(refusal) })
             }
             Self::Flow { .. } | Self::Drained { .. } | Self::Disconnect => None,
         }

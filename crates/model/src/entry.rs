@@ -1,8 +1,11 @@
 //! An entry is one batch, kept as its producer sent it.
 
-use bytes::Bytes;
+use bytes::{BufMut, Bytes};
 
+use crate::encoding::{Malformed, Reader, Writer};
 use crate::{Offset, Span, UnixMillis};
+
+const COMPRESSED: u8 = 2;
 
 /// The protocol whose bytes an entry holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -23,6 +26,8 @@ pub enum Layout {
 pub struct Entry {
     pub format: Format,
     pub layout: Layout,
+    /// By its producer, so that the archive need not try.
+    pub is_compressed: bool,
     /// The number of messages; at least 1.
     pub count: u32,
     pub key_hash: u32,
@@ -50,6 +55,44 @@ pub struct Parcel {
 impl Parcel {
     pub fn span(&self) -> Span {
         Span::new(self.offset, self.entry.count)
+    }
+
+    /// Writes all but the body and its checksum.
+    pub fn encode_head(&self, out: &mut Vec<u8>) {
+        let entry = &self.entry;
+        out.put_number(self.offset.0);
+        out.put_number(entry.count);
+        out.put_u8(entry.format as u8);
+        out.put_u8(entry.layout as u8 | if entry.is_compressed { COMPRESSED } else { 0 });
+        out.put_u32_le(entry.key_hash);
+        out.put_number(entry.publish_time.0);
+    }
+
+    /// Leaves the body empty.
+    pub fn decode_head(fields: &mut Reader) -> Result<Self, Malformed> {
+        let unknown = |what, value: u8| Err(Malformed::Unknown { what, value: value.into() });
+        let (offset, count) = (Offset(fields.number()?), fields.number()?);
+        let format = match fields.byte()? {
+            1 => Format::Pulsar,
+            other => return unknown("entry format", other),
+        };
+        let flags = fields.byte()?;
+        let layout = match flags & !COMPRESSED {
+            0 => Layout::Single,
+            1 => Layout::Batch,
+            _ => return unknown("entry layout", flags),
+        };
+        let entry = Entry {
+            format,
+            layout,
+            is_compressed: flags & COMPRESSED != 0,
+            count,
+            key_hash: fields.u32_le()?,
+            publish_time: UnixMillis(fields.number()?),
+            checksum: 0,
+            body: Bytes::new(),
+        };
+        Ok(Self { offset, entry })
     }
 }
 

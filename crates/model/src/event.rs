@@ -1,7 +1,9 @@
 //! What a bundle tells a session. Events of one bundle arrive in order.
 
+use crate::encoding::{Malformed, Reader, Writer};
 use crate::{
-    ConsumerId, MessageId, Offset, Parcel, ProducerId, Refusal, RequestId, Span, Ticket, TopicId,
+    ConsumerId, Layout, MessageId, Offset, Parcel, ProducerId, Refusal, RequestId, Span, Ticket,
+    TopicId,
 };
 
 type Answer<T = ()> = Result<T, Refusal>;
@@ -61,7 +63,7 @@ pub enum Event {
         request: RequestId,
         answer: Answer<u32>,
     },
-    /// Answers a seek or a close.
+    /// Answers a seek, a close, a deletion or a flush.
     Done {
         request: RequestId,
         answer: Answer,
@@ -92,4 +94,21 @@ pub struct Progress {
 pub struct LastEntry {
     pub span: Span,
     pub is_batch: bool,
+}
+
+impl LastEntry {
+    pub fn of(parcel: &Parcel) -> Self {
+        Self { span: parcel.span(), is_batch: parcel.entry.layout == Layout::Batch }
+    }
+
+    pub fn encode(last: Option<Self>, out: &mut Vec<u8>) {
+        out.put_number(last.map_or(0, |last| last.span.start.0));
+        out.put_number(last.map_or(0, |last| last.span.count()));
+        out.put_number(last.is_some_and(|last| last.is_batch));
+    }
+
+    pub fn decode(reader: &mut Reader) -> Result<Option<Self>, Malformed> {
+        let span = Span::new(Offset(reader.number()?), reader.number()?);
+        Ok((span.count() > 0).then_some(Self { span, is_batch: reader.byte()? == 1 }))
+    }
 }

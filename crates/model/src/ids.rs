@@ -1,8 +1,10 @@
 //! Numbers that must not be mixed up.
 
 use std::fmt;
-use std::ops::Add;
+use std::ops::{Add, Sub};
 use std::time::{Duration, SystemTime};
+
+use crate::encoding::{Malformed, Reader, Writer};
 
 /// Declares a number with a type of its own.
 #[macro_export]
@@ -66,6 +68,10 @@ impl TopicId {
         Self(u64::from(bundle.0) << 32 | u64::from(serial))
     }
 
+    pub fn bundle(self) -> BundleId {
+        BundleId((self.0 >> 32) as u32)
+    }
+
     pub fn serial(self) -> u32 {
         self.0 as u32
     }
@@ -82,6 +88,14 @@ impl Add<Duration> for UnixMillis {
 
     fn add(self, span: Duration) -> Self {
         Self(self.0.saturating_add(span.as_millis().try_into().unwrap_or(u64::MAX)))
+    }
+}
+
+impl Sub<Duration> for UnixMillis {
+    type Output = Self;
+
+    fn sub(self, span: Duration) -> Self {
+        Self(self.0.saturating_sub(span.as_millis().try_into().unwrap_or(u64::MAX)))
     }
 }
 
@@ -104,6 +118,26 @@ impl Span {
 
     pub fn contains(self, offset: Offset) -> bool {
         self.start <= offset && offset < self.end
+    }
+
+    /// The spans are in order, and do not overlap.
+    pub fn encode_list(spans: &[Self], out: &mut Vec<u8>) {
+        out.put_count(spans.len());
+        let mut previous_end = 0;
+        for span in spans {
+            out.put_number(span.start.0 - previous_end);
+            out.put_number(span.end.0 - span.start.0);
+            previous_end = span.end.0;
+        }
+    }
+
+    pub fn decode_list(reader: &mut Reader) -> Result<Vec<Self>, Malformed> {
+        let mut end = 0u64;
+        reader.list(|reader| {
+            let start = end.saturating_add(reader.number()?);
+            end = start.saturating_add(reader.number()?);
+            Ok(Self { start: Offset(start), end: Offset(end) })
+        })
     }
 }
 

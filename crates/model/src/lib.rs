@@ -8,11 +8,12 @@ mod event;
 mod ids;
 pub mod limits;
 mod names;
+mod reach;
 mod refusal;
 pub mod store;
 
 pub use command::{
-    Ack, AckScope, Command, ConsumerRequest, MessageId, OpenProducer, Start, Subscribe,
+    Ack, AckScope, Command, ConsumerRequest, Deletion, MessageId, OpenProducer, Start, Subscribe,
     SubscriptionType, Ticket,
 };
 pub use entry::{Cutter, Entry, Format, Layout, Parcel};
@@ -21,4 +22,5 @@ pub use ids::{
     BundleId, ConsumerId, Offset, ProducerId, RequestId, SessionId, Span, TopicId, UnixMillis,
 };
 pub use names::{NamespaceName, SubscriptionName, TopicName};
+pub use reach::{Extent, Mark, Reach, Target};
 pub use refusal::{Refusal, RefusalKind};

@@ -19,6 +19,7 @@ pub enum RefusalKind {
     BadChecksum,
     TopicNotFound,
     TopicExists,
+    TopicInUse,
     ConsumerNotFound,
     ProducerBusy,
     ConsumerBusy,

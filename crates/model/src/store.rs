@@ -8,9 +8,12 @@ use std::ops::{ControlFlow, Range};
 
 use bytes::Bytes;
 
+use crate::encoding::{Malformed, Reader, Writer};
 use crate::{BundleId, number};
 
 pub const FRAME_BYTES_MAX: usize = 1 << 20;
+/// Metadata keys that start so tell of ledgers and blobs, and so mean nothing on another node.
+pub const BUNDLE_KEYS: &str = "bundles/";
 
 number!(
     /// A piece of a bundle's log with one writer.
@@ -72,12 +75,23 @@ pub struct Slice {
     pub length: u32,
 }
 
-/// Names one checkpoint and the index written with it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// Names something that a bundle writes: a checkpoint with its index, or an archived object.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Generation {
     /// The writer's epoch, so that a deposed owner cannot overwrite its successor's blob.
     pub epoch: u32,
     pub serial: u32,
+}
+
+impl Generation {
+    pub fn encode(self, out: &mut Vec<u8>) {
+        out.put_number(self.epoch);
+        out.put_number(self.serial);
+    }
+
+    pub fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        Ok(Self { epoch: reader.number()?, serial: reader.number()? })
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -109,7 +123,7 @@ pub type Appended = Box<dyn FnOnce(Result<FrameAddress, StoreError>) + Send>;
 pub type FrameVisitor<'a> = dyn FnMut(StoredFrame<'_>) -> Result<ControlFlow<()>, StoreError> + 'a;
 
 pub trait LedgerStore: Send + Sync {
-    /// Returns an id that no earlier call returned.
+    /// Returns an id that is higher than those of all earlier calls.
     fn create_ledger(&self) -> Result<LedgerId, StoreError>;
 
     /// Calls `done` once the frame is durable, in the order of the ledger's frames. After one
@@ -130,6 +144,9 @@ pub trait LedgerStore: Send + Sync {
     /// Reads slices that are given in log order. The caller verifies them.
     fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError>;
 
+    /// Gives up ledgers that are no longer written. Those that are gone already do no harm.
+    fn delete_ledgers(&self, ledgers: &[LedgerId]) -> Result<(), StoreError>;
+
     /// Once this returns, the blob and every frame reported as appended are durable.
     fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError>;
 
@@ -145,6 +162,9 @@ pub trait MetadataStore: Send + Sync {
 
     /// Durably sets the key if it still has the `expected` version, where `None` means absent.
     fn put(&self, key: &str, value: &[u8], expected: Option<Version>) -> Result<(), StoreError>;
+
+    /// Durably removes the key. Succeeds if it is gone already.
+    fn delete(&self, key: &str) -> Result<(), StoreError>;
 
     /// Returns the keys that start with `prefix`, in order, with their values.
     fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError>;

@@ -46,7 +46,9 @@ fn try_cut(batch: &Parcel) -> Option<Vec<Parcel>> {
         let body = part.to_body();
         packed.metadata.sequence_id = packed.metadata.sequence_id.wrapping_add(1);
         let checksum = crc32c::crc32c(&body);
-        let entry = Entry { layout, count: 1, key_hash, checksum, body, ..batch.entry };
+        let is_compressed = codec != Compression::None;
+        let entry =
+            Entry { layout, is_compressed, count: 1, key_hash, checksum, body, ..batch.entry };
         room = room.checked_sub(entry.weight())?;
         parcels.push(Parcel { offset: batch.offset + index, entry });
     }

@@ -1,36 +1,38 @@
-//! What all doors share: the catalog, the bundles' drivers, and the operations that span both.
+//! What all doors share: the catalog and the bundles' drivers.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use rustc_hash::FxHashMap;
-use swarmlog_broker::Stores;
-use swarmlog_model::limits::PARTITIONS_MAX;
-use swarmlog_model::store::StoreError;
+use swarmlog_broker::{Stores, used_bundles};
+use swarmlog_model::store::{MetadataStore, StoreError};
 use swarmlog_model::{
     BundleId, Command, Event, Refusal, RefusalKind, RequestId, SessionId, TopicName,
 };
-use tokio::sync::{SetOnce, mpsc};
+use tokio::sync::{SetOnce, mpsc, oneshot};
 use tokio::task::JoinHandle;
 
 use crate::Config;
 use crate::budget::Budget;
-use crate::catalog::{self, Catalog, Shape};
+use crate::catalog::Catalog;
 use crate::driver::{self, Message};
+use crate::lanes::Lanes;
 use crate::port::Port;
 
 pub struct Broker {
     pub config: Config,
     pub stores: Stores,
     pub budget: Arc<Budget>,
+    pub lanes: Lanes,
     pub catalog: RwLock<Catalog>,
     /// Set when the log can no longer be written.
     pub failure: SetOnce<StoreError>,
     /// `None` once the broker is closing.
     drivers: Mutex<Option<FxHashMap<BundleId, Driver>>>,
-    /// Partitioned topics are created one at a time.
-    creating: tokio::sync::Mutex<()>,
+    closed: SetOnce<()>,
+    /// Partitioned topics are created and deleted one at a time.
+    pub reshaping: tokio::sync::Mutex<()>,
     last_session: AtomicU64,
 }
 
@@ -44,11 +46,13 @@ impl Broker {
         Ok(Arc::new(Self {
             catalog: RwLock::new(Catalog::load(&*stores.metadata, config.namespace_bundles)?),
             budget: Budget::new(config.publish_buffer_bytes, config.message_bytes_max),
+            lanes: Lanes::new(&config),
             config,
             stores,
             failure: SetOnce::new(),
             drivers: Mutex::new(Some(FxHashMap::default())),
-            creating: tokio::sync::Mutex::new(()),
+            closed: SetOnce::new(),
+            reshaping: tokio::sync::Mutex::new(()),
             last_session: AtomicU64::new(0),
         }))
     }
@@ -75,104 +79,84 @@ impl Broker {
         for driver in drivers.into_values() {
             driver.task.await.expect("drivers do not panic");
         }
+        _ = self.closed.set(());
     }
 
-    /// The answer to [`Self::count_partitions`], if the catalog alone has it.
-    pub fn known_partitions(
+    /// Opens the bundles that have been used, one after another, since their data must be
+    /// archived and must expire whether or not a client asks for them.
+    pub async fn open_used_bundles(self: Arc<Self>) {
+        let bundles = self.on_metadata(used_bundles).await;
+        for bundle in bundles.inspect_err(|error| tracing::error!(%error)).unwrap_or_default() {
+            let topic = TopicName::parse("any").expect("it is a valid name");
+            self.ask([(bundle, Command::FindTopic { request: RequestId(0), topic })]).await;
+        }
+    }
+
+    /// Returns once all that was acknowledged before is archived, and all that is due is deleted.
+    pub async fn flush(self: &Arc<Self>) -> Result<(), Refusal> {
+        let flush = |bundle| (bundle, Command::Flush { request: RequestId(0) });
+        let bundles = self.on_metadata(used_bundles).await?;
+        self.carry_out(bundles.into_iter().map(flush).collect())
+            .await
+            .into_iter()
+            .collect::<Result<(), _>>()?;
+        self.save_settings().await
+    }
+
+    /// Starts at once, whether or not anybody waits.
+    pub fn save_settings(&self) -> impl Future<Output = Result<(), Refusal>> + use<> {
+        let (Stores { archive, metadata, .. }, (done, saved)) =
+            (self.stores.clone(), oneshot::channel());
+        self.lanes.uploads.run(move || drop(done.send(archive.save_settings(&*metadata))));
+        async {
+            saved.await.map_err(|_| closing())?.map_err(|error| RefusalKind::Storage.because(error))
+        }
+    }
+
+    pub async fn on_metadata<T: Send + 'static>(
         &self,
-        topic: &TopicName,
-        may_create: bool,
-    ) -> Option<Result<u32, Refusal>> {
-        let config = &self.config;
-        let is_made_plain =
-            may_create && config.creates_topics && !config.creates_partitioned_topics;
-        match self.catalog.read().shape_of(topic) {
-            Ok(Shape::Partitioned(count)) => Some(Ok(count)),
-            Ok(Shape::Partition) => Some(Ok(0)),
-            Ok(Shape::Plain) => is_made_plain.then_some(Ok(0)),
-            Err(refusal) => Some(Err(refusal)),
-        }
+        work: impl FnOnce(&dyn MetadataStore) -> Result<T, StoreError> + Send + 'static,
+    ) -> Result<T, Refusal> {
+        let store = self.stores.metadata.clone();
+        let done = tokio::task::spawn_blocking(move || work(&*store)).await;
+        done.map_err(|_| closing())?.map_err(|error| RefusalKind::Storage.because(error))
     }
 
-    /// 0 means that the topic is not partitioned.
-    pub async fn count_partitions(
+    /// For commands that are answered with [`Event::Done`]. The answers come in any order.
+    pub async fn carry_out(
         self: &Arc<Self>,
-        topic: &TopicName,
-        may_create: bool,
-    ) -> Result<u32, Refusal> {
-        loop {
-            if let Some(known) = self.known_partitions(topic, may_create) {
-                return known;
-            }
-            if self.has_plain_topic(topic).await? {
-                return Ok(0);
-            }
-            if !(may_create && self.config.creates_topics) {
-                return Err(
-                    RefusalKind::TopicNotFound.because(format!("topic {topic} does not exist"))
-                );
-            }
-            match self.create_partitioned(topic.clone(), self.config.default_partitions).await {
-                Err(refusal) if refusal.kind != RefusalKind::TopicExists => return Err(refusal),
-                _ => {}
+        commands: Vec<(BundleId, Command)>,
+    ) -> Vec<Result<(), Refusal>> {
+        let mut answers = vec![Err(closing()); commands.len()];
+        for (slot, event) in answers.iter_mut().zip(self.ask(commands).await) {
+            if let Event::Done { answer, .. } = event {
+                *slot = answer;
             }
         }
+        answers
     }
 
-    pub async fn create_partitioned(
+    /// Returns an event for each command; fewer if the broker is closing.
+    pub async fn ask(
         self: &Arc<Self>,
-        topic: TopicName,
-        partitions: u32,
-    ) -> Result<(), Refusal> {
-        if !(1..=PARTITIONS_MAX).contains(&partitions) {
-            let reason = format!("a topic can have from 1 to {PARTITIONS_MAX} partitions");
-            return Err(RefusalKind::NotAllowed.because(reason));
-        }
-        if topic.as_partition().is_some() {
-            let reason = "a partitioned topic cannot have the name of a partition";
-            return Err(RefusalKind::InvalidName.because(reason));
-        }
-        topic.partition(partitions - 1)?;
-        let broker = self.clone();
-        // In a task of its own, so that a caller who hangs up cannot leave the name reserved.
-        let created = tokio::spawn(async move {
-            let _creating = broker.creating.lock().await;
-            broker.catalog.write().reserved = Some(topic.clone());
-            let stored = broker.store_partitioned(&topic, partitions).await;
-            let mut catalog = broker.catalog.write();
-            catalog.reserved = None;
-            stored.map(|()| catalog.add_partitioned(&topic, partitions))
-        });
-        created.await.unwrap_or_else(|_| Err(closing()))
-    }
-
-    async fn store_partitioned(
-        self: &Arc<Self>,
-        topic: &TopicName,
-        count: u32,
-    ) -> Result<(), Refusal> {
-        let shape = self.catalog.read().shape_of(topic)?;
-        if shape != Shape::Plain || self.has_plain_topic(topic).await? {
-            return Err(RefusalKind::TopicExists.because(format!("topic {topic} exists already")));
-        }
-        let (store, topic) = (self.stores.metadata.clone(), topic.clone());
-        let stored =
-            tokio::task::spawn_blocking(move || catalog::store_partitioned(&*store, &topic, count));
-        stored.await.map_err(|_| closing())?.map_err(|error| RefusalKind::Storage.because(error))
-    }
-
-    async fn has_plain_topic(self: &Arc<Self>, topic: &TopicName) -> Result<bool, Refusal> {
-        let bundle = self.catalog.read().bundle_of(topic)?;
-        let (mut port, mut events) = Port::open(self.clone());
-        port.gather(bundle, Command::FindTopic { request: RequestId(0), topic: topic.clone() });
+        commands: impl IntoIterator<Item = (BundleId, Command)>,
+    ) -> Vec<Event> {
+        let (mut port, mut batches) = Port::open(self.clone());
+        let count =
+            commands.into_iter().map(|(bundle, command)| port.gather(bundle, command)).count();
         port.flush();
-        match events.recv().await.and_then(|mut batch| batch.events.pop()) {
-            Some(Event::TopicFound { answer, .. }) => answer,
-            _ => Err(closing()),
+        let mut events = Vec::new();
+        while events.len() < count {
+            tokio::select! {
+                biased;
+                Some(batch) = batches.recv() => events.extend(batch.events),
+                _ = self.closed.wait() => break,
+            }
         }
+        events
     }
 }
 
-fn closing() -> Refusal {
+pub fn closing() -> Refusal {
     RefusalKind::Storage.because("the broker is shutting down")
 }

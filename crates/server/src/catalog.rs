@@ -29,7 +29,7 @@ pub enum Shape {
 pub struct Catalog {
     namespaces: HashMap<String, Ranges>,
     partitioned: HashMap<String, u32>,
-    /// Being made a partitioned topic, so it must not become a plain one.
+    /// A partitioned topic being created or deleted. Neither it nor a partition may be created.
     pub reserved: Option<TopicName>,
 }
 
@@ -47,14 +47,7 @@ impl Catalog {
             });
             store.put(&key_of(NAMESPACES, NamespaceName::DEFAULT), &value, None)?;
         }
-        let namespaces = load_all(store, NAMESPACES, |reader| {
-            let ranges =
-                reader.list(|reader| Ok((reader.number()?, BundleId(reader.number()?))))?;
-            match ranges.first() {
-                Some((0, _)) => Ok(ranges),
-                _ => Err(Malformed::invalid("its bundles do not cover the ring")),
-            }
-        })?;
+        let namespaces = load_namespaces(store)?;
         let partitioned = load_all(store, PARTITIONED, |reader| reader.number())?;
         Ok(Self { namespaces, partitioned, reserved: None })
     }
@@ -87,6 +80,35 @@ impl Catalog {
     pub fn add_partitioned(&mut self, topic: &TopicName, partitions: u32) {
         self.partitioned.insert(topic.to_string(), partitions);
     }
+
+    pub fn remove_partitioned(&mut self, topic: &TopicName) {
+        self.partitioned.remove(topic.as_str());
+    }
+
+    pub fn is_reserved(&self, topic: &TopicName) -> bool {
+        let name = topic.as_partition().map_or(topic.as_str(), |(parent, _)| parent);
+        self.reserved.as_ref().is_some_and(|reserved| reserved.as_str() == name)
+    }
+}
+
+fn load_namespaces(store: &dyn MetadataStore) -> Result<HashMap<String, Ranges>, StoreError> {
+    load_all(store, NAMESPACES, |reader| {
+        let ranges = reader.list(|reader| Ok((reader.number()?, BundleId(reader.number()?))))?;
+        match ranges.first() {
+            Some((0, _)) => Ok(ranges),
+            _ => Err(Malformed::invalid("its bundles do not cover the ring")),
+        }
+    })
+}
+
+/// The bundles of every namespace, used or not.
+pub fn all_bundles(store: &dyn MetadataStore) -> Result<Vec<BundleId>, StoreError> {
+    Ok(load_namespaces(store)?.into_values().flatten().map(|(_, bundle)| bundle).collect())
+}
+
+/// Blocks on the store.
+pub fn delete_partitioned(store: &dyn MetadataStore, topic: &TopicName) -> Result<(), StoreError> {
+    store.delete(&key_of(PARTITIONED, topic.as_str()))
 }
 
 /// Blocks on the store.

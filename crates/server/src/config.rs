@@ -24,6 +24,10 @@ pub struct Config {
     pub http_connections_max: usize,
     /// For what all connections together have sent and is not yet durable.
     pub publish_buffer_bytes: usize,
+    /// Changes of the archive that may run at once.
+    pub uploads_max: usize,
+    /// However slow publishes get, cold reads may have this much.
+    pub cold_bytes_per_second_min: u64,
     pub bundle: BundleOptions,
 }
 
@@ -44,6 +48,8 @@ impl Default for Config {
             pulsar_connections_max: 100_000,
             http_connections_max: 1024,
             publish_buffer_bytes: 64 << 20,
+            uploads_max: 4,
+            cold_bytes_per_second_min: 112 << 20,
             bundle: BundleOptions::default(),
         }
     }

@@ -44,6 +44,7 @@ pub async fn run(
         recipients: FxHashMap::default(),
         addressed: Vec::new(),
         charges: VecDeque::new(),
+        appends: VecDeque::new(),
         is_closing: false,
     };
     if let Err(error) = driver.run(messages).await {
@@ -115,6 +116,8 @@ struct Driver {
     addressed: Vec<SessionId>,
     /// Each is released when the bundle's work is done up to its number.
     charges: VecDeque<(u64, Charge)>,
+    /// When each frame in flight was sent, and its size.
+    appends: VecDeque<(std::time::Instant, usize)>,
     is_closing: bool,
 }
 
@@ -151,6 +154,8 @@ impl Driver {
             Message::Commands(_) if self.is_closing => {}
             Message::Commands(batch) => self.obey(now, batch),
             Message::Appended(address) => {
+                let (sent, size) = self.appends.pop_front().expect("it was sent");
+                self.broker.lanes.governor.appended(sent, std::time::Instant::now(), size);
                 self.bundle.handle(now, Input::Appended(address?), effects)
             }
             Message::Finished(outcome) => {
@@ -190,12 +195,13 @@ impl Driver {
                 Effect::Append(frame) => {
                     let inbox = self.inbox.clone();
                     let done = move |address| drop(inbox.send(Message::Appended(address)));
+                    self.appends.push_back((std::time::Instant::now(), frame.size()));
                     self.broker.stores.ledgers.append(frame, Box::new(done));
                 }
                 Effect::Run(job) => {
                     let (inbox, stores) = (self.inbox.clone(), self.broker.stores.clone());
-                    let run = move || drop(inbox.send(Message::Finished(job.run(&stores))));
-                    tokio::task::spawn_blocking(run);
+                    let done = move |outcome| drop(inbox.send(Message::Finished(outcome)));
+                    self.broker.lanes.run(job, stores, done);
                 }
             }
         }

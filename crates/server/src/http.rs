@@ -1,17 +1,20 @@
-//! The routes of Pulsar's REST API that exist here.
+//! The routes of Pulsar's REST API that exist here, and swarmlog's own.
 
 use std::sync::Arc;
 
 use axum::body::Bytes;
-use axum::extract::{Path, State};
+use axum::extract::rejection::QueryRejection;
+use axum::extract::{Path, Query, State};
+use axum::http::header::CONTENT_TYPE;
 use axum::http::{Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::get;
+use axum::routing::{delete, get, post};
 use axum::{Json, Router};
 use serde_json::{Value, json};
-use swarmlog_model::{Refusal, RefusalKind, TopicName};
+use swarmlog_model::{Deletion, Refusal, RefusalKind, TopicName};
 
 use crate::broker::Broker;
+use crate::metrics;
 
 type TopicPath = Path<(String, String, String)>;
 
@@ -20,8 +23,11 @@ pub fn router(broker: Arc<Broker>) -> Router {
         .route("/admin/v2/brokers/health", get(health))
         .route(
             "/admin/v2/persistent/{tenant}/{namespace}/{topic}/partitions",
-            get(count_partitions).put(create_partitioned),
+            get(count_partitions).put(create_partitioned).delete(delete_partitioned),
         )
+        .route("/admin/v2/persistent/{tenant}/{namespace}/{topic}", delete(delete_topic))
+        .route("/api/v1/archive/flush", post(flush))
+        .route("/metrics", get(show_metrics))
         .fallback(|method, uri| unsupported(StatusCode::NOT_FOUND, method, uri))
         .method_not_allowed_fallback(|method, uri| {
             unsupported(StatusCode::METHOD_NOT_ALLOWED, method, uri)
@@ -40,7 +46,7 @@ impl IntoResponse for Failure {
 impl From<Refusal> for Failure {
     fn from(refusal: Refusal) -> Self {
         let status = match refusal.kind {
-            RefusalKind::InvalidName => StatusCode::PRECONDITION_FAILED,
+            RefusalKind::InvalidName | RefusalKind::TopicInUse => StatusCode::PRECONDITION_FAILED,
             RefusalKind::NotAllowed => StatusCode::NOT_ACCEPTABLE,
             RefusalKind::Unsupported | RefusalKind::UnsupportedSchema => {
                 StatusCode::NOT_IMPLEMENTED
@@ -92,4 +98,44 @@ async fn create_partitioned(
     })?;
     broker.create_partitioned(topic_name(path)?, partitions.try_into().unwrap_or(0)).await?;
     Ok(StatusCode::NO_CONTENT)
+}
+
+#[derive(serde::Deserialize)]
+struct DeleteOptions {
+    #[serde(default)]
+    force: bool,
+}
+
+type DeleteQuery = Result<Query<DeleteOptions>, QueryRejection>;
+
+fn deletion(query: DeleteQuery) -> Result<Deletion, Failure> {
+    let query = query.map_err(|fault| Failure(StatusCode::BAD_REQUEST, fault.body_text()))?;
+    Ok(if query.force { Deletion::Forced } else { Deletion::IfUnused })
+}
+
+async fn delete_topic(
+    State(broker): State<Arc<Broker>>,
+    path: TopicPath,
+    query: DeleteQuery,
+) -> Result<StatusCode, Failure> {
+    broker.delete_topic(topic_name(path)?, deletion(query)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn delete_partitioned(
+    State(broker): State<Arc<Broker>>,
+    path: TopicPath,
+    query: DeleteQuery,
+) -> Result<StatusCode, Failure> {
+    broker.delete_partitioned(topic_name(path)?, deletion(query)?).await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn flush(State(broker): State<Arc<Broker>>) -> Result<StatusCode, Failure> {
+    broker.flush().await?;
+    Ok(StatusCode::NO_CONTENT)
+}
+
+async fn show_metrics(State(broker): State<Arc<Broker>>) -> impl IntoResponse {
+    ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render(broker))
 }

@@ -6,9 +6,16 @@ mod catalog;
 mod config;
 mod connection;
 mod driver;
+mod governor;
 mod http;
+mod lanes;
+mod metrics;
+mod pool;
 mod port;
 mod server;
+mod topics;
 
+pub use catalog::all_bundles;
 pub use config::Config;
+pub use pool::{Pool, lower_priority};
 pub use server::{Server, StartError};

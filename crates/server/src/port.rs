@@ -140,16 +140,14 @@ impl Hub for Port {
         let catalog = broker.catalog.read();
         let may_create = match catalog.shape_of(topic)? {
             Shape::Partition => true,
-            Shape::Plain => {
-                broker.config.creates_topics && catalog.reserved.as_ref() != Some(topic)
-            }
+            Shape::Plain => broker.config.creates_topics,
             Shape::Partitioned(_) => {
                 let reason = format!("topic {topic} is partitioned; use its partitions");
                 return Err(RefusalKind::NotAllowed.because(reason));
             }
         };
         let bundle = catalog.bundle_of(topic)?;
-        self.gather(bundle, command(may_create));
+        self.gather(bundle, command(may_create && !catalog.is_reserved(topic)));
         self.flush();
         Ok(bundle)
     }

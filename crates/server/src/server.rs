@@ -8,8 +8,8 @@ use std::time::Duration;
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::service::TowerToHyperService;
 use swarmlog_broker::Stores;
-use swarmlog_model::store::{LedgerStore, MetadataStore, StoreError};
-use swarmlog_pulsar::PulsarCutter;
+use swarmlog_model::Refusal;
+use swarmlog_model::store::StoreError;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -40,11 +40,7 @@ pub struct Server {
 
 impl Server {
     /// Must be called within a Tokio runtime. The broker serves from the moment it returns.
-    pub fn start(
-        config: Config,
-        ledgers: Arc<dyn LedgerStore>,
-        metadata: Arc<dyn MetadataStore>,
-    ) -> Result<Self, StartError> {
+    pub fn start(config: Config, stores: Stores) -> Result<Self, StartError> {
         let bind = |port: Option<u16>, setting| {
             let bound = port.map(|port| {
                 let address = SocketAddr::new(config.bind_address, port);
@@ -54,8 +50,10 @@ impl Server {
         };
         let (pulsar, pulsar_address) = bind(config.pulsar_port, "brokerServicePort")?;
         let (http, http_address) = bind(config.http_port, "webServicePort")?;
-        let broker =
-            Broker::new(config, Stores { ledgers, metadata, cutter: Arc::new(PulsarCutter) })?;
+        let broker = Broker::new(config, stores)?;
+        // A restore needs the namespaces, and a first start has only now made one.
+        drop(broker.save_settings());
+        tokio::spawn(broker.clone().open_used_bundles());
         let (stop, mut listeners) = (watch::Sender::new(false), JoinSet::new());
         if let Some(listener) = pulsar {
             let (broker, stop) = (broker.clone(), stop.clone());
@@ -81,6 +79,11 @@ impl Server {
 
     pub fn http_address(&self) -> Option<SocketAddr> {
         self.http_address
+    }
+
+    /// Returns once all that was acknowledged before is archived, and all that is due is deleted.
+    pub async fn flush(&self) -> Result<(), Refusal> {
+        self.broker.flush().await
     }
 
     /// Waits until the log can no longer be written. Only a new start recovers from that.

@@ -216,7 +216,9 @@ impl Consumer {
     ) -> Result<(), Violation> {
         let cursor = &mut subscription.cursor;
         match event {
-            Event::Subscribed { answer: Ok(()), .. } => self.is_open = true,
+            Event::Subscribed { answer: Ok(()), .. } => {
+                (self.is_open, cursor.is_pinned) = (true, !cursor.is_seeking);
+            }
             Event::Subscribed { .. } | Event::ConsumerClosed { .. } => self.leave(subscription),
             Event::ActiveChanged { .. } => self.start_over(),
             Event::Delivery(delivery) => self.receive(&delivery, subscription, topic)?,
@@ -230,6 +232,7 @@ impl Consumer {
                     }
                     Awaited::Seek { seeks, floor } if answer.is_ok() && seeks == cursor.seeks => {
                         cursor.seek_done(floor);
+                        cursor.is_pinned = true;
                     }
                     _ => {}
                 }
@@ -263,7 +266,7 @@ impl Consumer {
                 _ => true,
             };
             let is_open =
-                |earlier| !cursor.maybe_acked.contains(earlier) && !self.received.contains(earlier);
+                |earlier| !cursor.may_skip(topic, earlier) && !self.received.contains(earlier);
             if let Some(skipped) =
                 (0..offset).find(|&earlier| is_open(earlier) && comes_first(earlier))
             {

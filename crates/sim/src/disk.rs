@@ -102,6 +102,14 @@ impl SimDisk {
         self.faults().is_full = is_full;
     }
 
+    pub fn erase(&self) {
+        self.folders.lock().clear();
+    }
+
+    pub fn paths(&self) -> Vec<String> {
+        self.folders.lock().values().flat_map(|folder| folder.names.keys().cloned()).collect()
+    }
+
     pub fn lose_power(&self) {
         let random = &mut self.faults().random;
         let survival = [0.0, 0.5, 0.95, 1.0][random.usize(..4)];

@@ -1,7 +1,10 @@
 //! What the broker has promised so far, against which all that it says later is checked.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
+use std::time::Duration;
 
+use swarmlog_broker::Retention;
 use swarmlog_model::{Offset, Parcel, Span, TopicId, TopicName, UnixMillis};
 
 use crate::payload::{Message, messages_of};
@@ -11,6 +14,17 @@ use crate::{Violation, require};
 pub struct Stored {
     pub message: Message,
     pub publish_time: UnixMillis,
+}
+
+/// An entry takes at most this much more log than its body.
+const RECORD_HEAD_BYTES_MAX: u64 = 64;
+
+/// An entry that reached its bundle, whatever became of it.
+struct Sent {
+    ids: Range<u64>,
+    at: UnixMillis,
+    /// No less than the log that it and all before it take.
+    bytes: u64,
 }
 
 pub struct TopicHistory {
@@ -23,12 +37,44 @@ pub struct TopicHistory {
     pub entries: Vec<Span>,
     seen: BTreeSet<u64>,
     pub refused: BTreeSet<u64>,
+    sent: Vec<Sent>,
+    /// Its deletion was asked for, so nothing more is promised of it.
+    pub is_retired: bool,
 }
 
 impl TopicHistory {
     pub fn new(name: TopicName, bundle: usize) -> Self {
         let (stored, entries, seen, refused) = Default::default();
-        Self { name, bundle, id: None, stored, entries, seen, refused }
+        Self {
+            name,
+            bundle,
+            id: None,
+            stored,
+            entries,
+            seen,
+            refused,
+            sent: Vec::new(),
+            is_retired: false,
+        }
+    }
+
+    pub fn note_sent(&mut self, ids: Range<u64>, at: UnixMillis, body_bytes: usize) {
+        let earlier = self.sent.last().map_or(0, |last| last.bytes);
+        self.sent.push(Sent {
+            ids,
+            at,
+            bytes: earlier + RECORD_HEAD_BYTES_MAX + body_bytes as u64,
+        });
+    }
+
+    /// Messages with lower ids are as old as `age`, or are followed by `bytes`.
+    fn first_kept(&self, now: UnixMillis, age: Option<Duration>, bytes: Option<u64>) -> u64 {
+        let total = self.sent.last().map_or(0, |last| last.bytes);
+        let due = self.sent.partition_point(|sent| {
+            age.is_some_and(|age| sent.at + age <= now)
+                || bytes.is_some_and(|bytes| total - sent.bytes >= bytes)
+        });
+        self.sent[..due].last().map_or(0, |last| last.ids.end)
     }
 
     /// Whatever a receipt or a delivery has shown must stay as it is, for ever.
@@ -80,6 +126,11 @@ pub struct CursorHistory {
     /// Counts seeks. A receipt for an acknowledgement from before a seek promises nothing.
     pub seeks: u64,
     acked_since_seek: OffsetSet,
+    /// Whether it is known to stand where it was last put, so that retention cannot pass it.
+    pub is_pinned: bool,
+    pub is_seeking: bool,
+    /// Messages with lower ids may have expired.
+    excused_end: u64,
 }
 
 impl CursorHistory {
@@ -91,12 +142,29 @@ impl CursorHistory {
     /// Until the answer comes, the cursor may be the old one or the new.
     pub fn seek_sent(&mut self, floor: Offset) {
         self.seeks += 1;
+        (self.is_pinned, self.is_seeking) = (false, true);
         self.maybe_acked.set(0..floor.0, true);
         self.surely_acked = OffsetSet::default();
         self.acked_since_seek = OffsetSet::default();
     }
 
+    /// Excuses what may have expired by now.
+    pub fn age(&mut self, topic: &TopicHistory, rules: Retention, now: UnixMillis) {
+        self.excused_end = self.excused_end.max(topic.first_kept(now, rules.ttl, None));
+        if !self.is_pinned {
+            self.excused_end =
+                self.excused_end.max(topic.first_kept(now, rules.age, rules.topic_bytes));
+        }
+    }
+
+    pub fn may_skip(&self, topic: &TopicHistory, offset: u64) -> bool {
+        // A message that nobody has seen is excused if anything is.
+        let id = topic.stored[offset as usize].map_or(0, |stored| stored.message.id);
+        id < self.excused_end || self.maybe_acked.contains(offset)
+    }
+
     pub fn seek_done(&mut self, floor: Offset) {
+        self.is_seeking = false;
         self.maybe_acked = self.acked_since_seek.clone();
         self.maybe_acked.set(0..floor.0, true);
         self.surely_acked.set(0..floor.0, true);

@@ -1,8 +1,9 @@
-//! Runs the real bundle and the real local store on a simulated disk, clock and set of clients.
+//! Runs the real bundle, local store and archive on a simulated disk, bucket, clock and clients.
 //!
 //! One seed decides everything, so a failure replays exactly. The text scripts in `tests/scripts`
 //! drive the same [`Node`] by hand.
 
+mod bucket;
 mod consumer;
 mod disk;
 mod history;
@@ -13,7 +14,7 @@ mod producer;
 mod world;
 
 pub use disk::SimDisk;
-pub use node::Node;
+pub use node::{Node, NodeOptions};
 pub use world::{Plant, Summary, simulate};
 
 /// A broken promise, in words.

@@ -13,14 +13,14 @@ struct Arguments {
     /// Run only this seed, and print each event
     #[arg(long)]
     seed: Option<u64>,
-    /// Report frames before they are synced, to see the simulator catch it
-    #[arg(long)]
-    plant_early_ack: bool,
+    /// Put a bug in, to see the simulator catch it
+    #[arg(long, value_enum, default_value = "nothing")]
+    plant: Plant,
 }
 
 fn main() -> ExitCode {
     let arguments = Arguments::parse();
-    let plant = if arguments.plant_early_ack { Plant::AckBeforeSync } else { Plant::Nothing };
+    let plant = arguments.plant;
     let (mut total, mut passed, mut failed) = (Summary::default(), 0, 0);
     for seed in arguments.seed.map_or(0..arguments.seeds, |seed| seed..seed + 1) {
         let run = std::panic::catch_unwind(|| simulate(seed, plant, arguments.seed.is_some()));

@@ -22,6 +22,10 @@ impl SimMetadata {
         Self { values: Mutex::default(), disk }
     }
 
+    pub fn erase(&self) {
+        self.values.lock().clear();
+    }
+
     fn strike(&self) -> Result<(), StoreError> {
         self.disk.faults().strike().map_err(|error| StoreError::Io(error.to_string()))
     }
@@ -45,6 +49,10 @@ impl MetadataStore for SimMetadata {
             return Err(StoreError::Io("the reply was lost".into()));
         }
         Ok(())
+    }
+
+    fn delete(&self, key: &str) -> Result<(), StoreError> {
+        self.strike().map(|()| drop(self.values.lock().remove(key)))
     }
 
     fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError> {

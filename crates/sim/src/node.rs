@@ -5,14 +5,16 @@ use std::sync::Arc;
 
 use fastrand::Rng;
 use parking_lot::Mutex;
-use swarmlog_broker::{Bundle, BundleOptions, Effect, Input, Job, Outcome, Stores};
+use swarmlog_archive::{Archive, ArchiveOptions};
+use swarmlog_broker::{Bundle, BundleOptions, Effect, Input, Job, Outcome, Restored, Stores};
 use swarmlog_disk::{JournalOptions, LocalStore, Writer};
 use swarmlog_model::store::{FrameAddress, StoreError};
 use swarmlog_model::{BundleId, Command, Event, SessionId, UnixMillis};
 
-use crate::SimDisk;
+use crate::bucket::SimBucket;
 use crate::metadata::SimMetadata;
 use crate::payload::SimCutter;
+use crate::{Plant, SimDisk};
 
 const IDLE_ROUNDS_MAX: u32 = 100_000;
 
@@ -29,46 +31,76 @@ struct Process {
     outcomes: Vec<(usize, Outcome)>,
 }
 
+#[derive(Clone)]
+pub struct NodeOptions {
+    pub bundle_count: u32,
+    pub bundle: BundleOptions,
+    pub journal: JournalOptions,
+    pub archive: ArchiveOptions,
+}
+
 pub struct Node {
     pub now: UnixMillis,
     pub disk: Arc<SimDisk>,
+    pub bucket: Arc<SimBucket>,
+    pub options: NodeOptions,
     /// What the bundles have said, for the caller to take.
     pub events: VecDeque<(SessionId, Event)>,
     metadata: Arc<SimMetadata>,
-    bundle_count: u32,
-    bundle_options: BundleOptions,
-    journal_options: JournalOptions,
     process: Option<Process>,
 }
 
 impl Node {
-    pub fn new(
-        random: Rng,
-        bundle_count: u32,
-        bundle_options: BundleOptions,
-        journal_options: JournalOptions,
-    ) -> Self {
+    pub fn new(random: Rng, options: NodeOptions, plant: Plant) -> Self {
         let disk = Arc::new(SimDisk::new(random));
         Self {
             now: UnixMillis(1_000_000),
             metadata: Arc::new(SimMetadata::new(disk.clone())),
+            bucket: Arc::new(SimBucket::new(disk.clone(), plant)),
             disk,
             events: VecDeque::new(),
-            bundle_count,
-            bundle_options,
-            journal_options,
+            options,
             process: None,
         }
     }
 
-    pub fn start(&mut self) -> Result<(), StoreError> {
+    /// An archive whose reads ahead happen at once.
+    pub fn archive(&self) -> Archive {
+        Archive::new(self.bucket.clone(), self.options.archive.clone(), Box::new(|work| work()))
+    }
+
+    fn open_stores(&mut self) -> Result<(Stores, Writer), StoreError> {
         self.kill();
-        let (ledgers, writer) = LocalStore::open(self.disk.clone(), self.journal_options)?;
-        let stores =
-            Stores { ledgers, metadata: self.metadata.clone(), cutter: Arc::new(SimCutter) };
-        let open = |id| Bundle::open(BundleId(id), self.bundle_options.clone(), &stores);
+        let (ledgers, writer) = LocalStore::open(self.disk.clone(), self.options.journal)?;
+        let (metadata, archive) = (self.metadata.clone(), Arc::new(self.archive()));
+        Ok((Stores { ledgers, metadata, archive, cutter: Arc::new(SimCutter) }, writer))
+    }
+
+    /// Loses the disk and the metadata.
+    pub fn erase(&mut self) {
+        self.kill();
+        self.disk.erase();
+        self.metadata.erase();
+    }
+
+    pub fn restore(&mut self) -> Result<Vec<Restored>, StoreError> {
+        let (stores, writer) = self.open_stores()?;
+        let id = self.disk.faults().random.u64(..);
+        let takeover = stores.archive.take_over(&*stores.metadata, id)?;
+        let restore = |id| swarmlog_broker::restore(BundleId(id), self.now, &stores);
+        let restored = (1..=self.options.bundle_count).map(restore).collect::<Result<_, _>>()?;
+        writer.close()?;
+        takeover.finish(&*stores.metadata).map(|()| restored)
+    }
+
+    pub fn start(&mut self) -> Result<(), StoreError> {
+        let (stores, writer) = self.open_stores()?;
+        self.bucket.restarted();
+        stores.archive.claim(&*stores.metadata, 1)?;
+        self.options.bundle.hot.inventory = Arc::default();
+        let open = |id| Bundle::open(BundleId(id), self.options.bundle.clone(), &stores);
         self.process = Some(Process {
-            bundles: (1..=self.bundle_count).map(open).collect::<Result<_, _>>()?,
+            bundles: (1..=self.options.bundle_count).map(open).collect::<Result<_, _>>()?,
             stores,
             writer,
             frames_queued: 0,
@@ -106,7 +138,8 @@ impl Node {
     }
 
     pub fn settle(&mut self) {
-        (0..self.bundle_count as usize).for_each(|bundle| self.turn(bundle, Bundle::settle));
+        (0..self.options.bundle_count as usize)
+            .for_each(|bundle| self.turn(bundle, Bundle::settle));
     }
 
     fn turn(&mut self, index: usize, act: impl FnOnce(&mut Bundle, UnixMillis, &mut Vec<Effect>)) {

@@ -27,6 +27,7 @@ pub fn entry(
     Entry {
         format: Format::Pulsar,
         layout,
+        is_compressed: padding % 3 == 1,
         count: messages.len() as u32,
         key_hash: crc32c::crc32c(&[messages[0].key]),
         publish_time,

@@ -43,7 +43,13 @@ impl Producer {
         Self { topic, is_gone: false, session, is_open: false, in_flight, last_end }
     }
 
-    pub fn publish(&mut self, node: &mut Node, random: &mut Rng, bundle: usize, next_id: &mut u64) {
+    pub fn publish(
+        &mut self,
+        node: &mut Node,
+        random: &mut Rng,
+        history: &mut TopicHistory,
+        next_id: &mut u64,
+    ) {
         if !self.is_open {
             return;
         }
@@ -67,7 +73,8 @@ impl Producer {
         let entry = payload::entry(&messages, layout, time, padding);
         self.in_flight.push_back((sequence, entry.clone()));
         let ticket = Ticket { producer: ProducerId(0), sequence, highest_sequence: 0 };
-        node.command(bundle, self.session, Command::Publish { ticket, entry });
+        history.note_sent(sequence..*next_id, node.now, entry.body.len());
+        node.command(history.bundle, self.session, Command::Publish { ticket, entry });
     }
 
     pub fn is_waiting(&self) -> bool {
@@ -86,8 +93,8 @@ impl Producer {
                 require!(id.offset >= self.last_end, "a producer's entries changed places");
                 let parcel = Parcel { offset: id.offset, entry };
                 self.last_end = parcel.span().end;
-                history.entries.push(parcel.span());
                 history.witness(id.topic, &parcel)?;
+                history.entries.push(parcel.span());
             }
             Event::ProducerClosed { .. } => {
                 self.is_gone = true;

@@ -1,25 +1,27 @@
 //! One run: random traffic under faults, then a quiet end in which everything must arrive.
 
+mod ending;
+mod limits;
+mod summary;
+mod tiers;
+
 use std::collections::BTreeMap;
-use std::fmt;
-use std::time::Duration;
 
 use fastrand::Rng;
-use swarmlog_broker::{BundleOptions, CacheBudget};
-use swarmlog_disk::JournalOptions;
 use swarmlog_model::store::StoreError;
 use swarmlog_model::{
     Command, Event, MessageId, Offset, SessionId, Start, SubscriptionName, SubscriptionType,
     TopicName,
 };
 
+pub use self::summary::Summary;
+use self::tiers::Operator;
 use crate::consumer::{Consumer, Subscription, due_offsets};
 use crate::history::{CursorHistory, TopicHistory};
 use crate::producer::Producer;
 use crate::{Node, Violation, require};
 
 const STEPS: u32 = 4000;
-const QUIET_ROUNDS_MAX: u32 = 200;
 const PRODUCERS_MAX: usize = 4;
 const CONSUMERS_MAX: usize = 8;
 const KINDS: [SubscriptionType; 4] = [
@@ -30,38 +32,14 @@ const KINDS: [SubscriptionType; 4] = [
 ];
 
 /// A bug to put in, which shows that the checks can fail.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
 pub enum Plant {
     Nothing,
     AckBeforeSync,
-}
-
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Summary {
-    pub receipts: u64,
-    pub deliveries: u64,
-    pub restarts: u64,
-    pub power_losses: u64,
-    /// Of every event, in order.
-    pub trace_hash: u32,
-}
-
-impl Summary {
-    pub fn add(&mut self, other: &Self) {
-        self.receipts += other.receipts;
-        self.deliveries += other.deliveries;
-        self.restarts += other.restarts;
-        self.power_losses += other.power_losses;
-        self.trace_hash = crc32c::crc32c_append(self.trace_hash, &other.trace_hash.to_le_bytes());
-    }
-}
-
-impl fmt::Display for Summary {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { receipts, deliveries, restarts, power_losses, trace_hash } = self;
-        write!(f, "{receipts} receipts, {deliveries} deliveries, {restarts} restarts, ")?;
-        write!(f, "{power_losses} power losses, trace {trace_hash:08x}")
-    }
+    /// Deletes the newest upload at each start, not knowing whether it was committed.
+    CleanUpAfterCrash,
+    /// Takes a deletion that failed for done.
+    SilentFailedDelete,
 }
 
 pub fn simulate(seed: u64, plant: Plant, prints_events: bool) -> Result<Summary, Violation> {
@@ -76,6 +54,7 @@ pub fn simulate(seed: u64, plant: Plant, prints_events: bool) -> Result<Summary,
         }
     }
     world.finish()?;
+    world.summary.lost_replies = world.node.bucket.faults().lost_replies;
     Ok(world.summary)
 }
 
@@ -87,6 +66,7 @@ struct World {
     durable_subscriptions: usize,
     producers: BTreeMap<SessionId, Producer>,
     consumers: BTreeMap<SessionId, Consumer>,
+    operator: Operator,
     last_session: SessionId,
     next_message: u64,
     summary: Summary,
@@ -103,21 +83,9 @@ fn survives(result: Result<(), StoreError>) -> Result<bool, Violation> {
 }
 
 impl World {
-    /// Limits are tiny and vary by seed, so that every boundary is crossed often.
     fn new(mut random: Rng, plant: Plant, prints_events: bool) -> Self {
-        let bundle_options = BundleOptions {
-            ledger_bytes_max: 1 << random.u32(12..22),
-            ledger_age_max: Duration::from_secs(random.u64(1..60)),
-            checkpoint_after_bytes: 1 << random.u32(10..20),
-            ack_delay_max: Duration::from_millis(random.u64(..50)),
-            cache: CacheBudget::new(1 << random.u32(0..24)),
-        };
-        let journal_options = JournalOptions {
-            sync: plant != Plant::AckBeforeSync,
-            segment_bytes: 1 << random.u32(14..19),
-            reserve_bytes: 1,
-        };
-        let bundles = random.usize(1..=2);
+        let options = limits::choose(&mut random, plant);
+        let bundles = options.bundle_count as usize;
         let topics: Vec<_> = ["a", "b-partition-1", "c"][..random.usize(1..=3)]
             .iter()
             .zip(0..)
@@ -125,7 +93,8 @@ impl World {
                 TopicHistory::new(TopicName::parse(name).unwrap(), index % bundles)
             })
             .collect();
-        let node = Node::new(random.fork(), bundles as u32, bundle_options, journal_options);
+        let node = Node::new(random.fork(), options, plant);
+        node.bucket.faults().failure_odds = random.bool().then(|| random.u32(10..200));
         node.disk.faults().failure_odds = random.bool().then(|| random.u32(200..3000));
         let mut world = Self {
             durable_subscriptions: random.usize(1..=4),
@@ -135,6 +104,7 @@ impl World {
             subscriptions: Vec::new(),
             producers: BTreeMap::new(),
             consumers: BTreeMap::new(),
+            operator: Operator::default(),
             last_session: SessionId(0),
             next_message: 0,
             summary: Summary::default(),
@@ -172,6 +142,8 @@ impl World {
     fn restart(&mut self) -> Result<(), Violation> {
         self.node.kill();
         self.producers.clear();
+        self.operator.awaited.clear();
+        self.subscriptions.iter_mut().for_each(|one| one.cursor.is_seeking = false);
         for mut consumer in std::mem::take(&mut self.consumers).into_values() {
             consumer.leave(&mut self.subscriptions[consumer.subscription]);
         }
@@ -205,6 +177,7 @@ impl World {
             551..560 => node.disk.set_full(false),
             560..562 => node.disk.faults().fuse = Some(random.u32(..30)),
             562 if random.u8(..3) == 0 => return survives(node.stop()).map(|_| false),
+            563..570 => self.step_tiers()?,
             562..700 => self.step_producers(),
             _ => self.step_consumers(),
         }
@@ -229,7 +202,8 @@ impl World {
             self.producers.remove(&session);
             self.node.command(bundle, session, Command::Disconnect);
         } else {
-            producer.publish(&mut self.node, &mut self.random, bundle, &mut self.next_message);
+            let history = &mut self.topics[producer.topic];
+            producer.publish(&mut self.node, &mut self.random, history, &mut self.next_message);
         }
     }
 
@@ -281,12 +255,20 @@ impl World {
             self.trace(session, &event);
             if let Some(producer) = self.producers.get_mut(&session) {
                 self.summary.receipts += u64::from(matches!(event, Event::Published { .. }));
-                producer.hear(event, &mut self.topics[producer.topic])?;
+                let topic = &mut self.topics[producer.topic];
+                self.operator.check_not_deleted(&event)?;
+                producer.hear(event, topic).or_else(|fault| excuse(topic, fault))?;
             } else if let Some(index) = self.consumers.get(&session).map(|one| one.subscription) {
-                self.check_sole_holder(index, &event)?;
+                let held_once = self.check_sole_holder(index, &event);
+                self.operator.check_not_deleted(&event)?;
                 let subscription = &mut self.subscriptions[index];
                 let topic = &mut self.topics[subscription.topic];
-                self.consumers.get_mut(&session).unwrap().hear(event, subscription, topic)?;
+                subscription.cursor.age(topic, self.node.options.bundle.retention, self.node.now);
+                let heard =
+                    self.consumers.get_mut(&session).unwrap().hear(event, subscription, topic);
+                held_once.and(heard).or_else(|fault| excuse(topic, fault))?;
+            } else {
+                self.hear_as_operator(session, &event)?;
             }
         }
         Ok(())
@@ -318,77 +300,11 @@ impl World {
             println!("{} {words}", self.node.now);
         }
     }
+}
 
-    /// With no more faults, every subscription and a new reader of each topic must reach the end.
-    fn finish(&mut self) -> Result<(), Violation> {
-        self.node.disk.set_full(false);
-        self.node.disk.faults().failure_odds = None;
-        loop {
-            self.node.disk.faults().fuse = None;
-            let idle = self.node.tend_journal().and_then(|()| self.node.run_until_idle());
-            self.take_events()?;
-            if survives(idle)? {
-                break;
-            }
-            self.restart()?;
-        }
-        let mut audited: Vec<_> = (0..self.durable_subscriptions).collect();
-        for topic in 0..self.topics.len() {
-            let start = Some((Start::Earliest, Offset(0)));
-            audited.push(self.add_subscription(topic, SubscriptionType::Exclusive, start));
-        }
-        let mut calm_rounds = 0;
-        for _ in 0..QUIET_ROUNDS_MAX {
-            let deliveries = self.summary.deliveries;
-            self.quiet_round(&audited)?;
-            let is_calm =
-                deliveries == self.summary.deliveries && self.first_unfinished(&audited).is_none();
-            calm_rounds = if is_calm { calm_rounds + 1 } else { 0 };
-            if calm_rounds == 2 {
-                return Ok(());
-            }
-        }
-        Err(self.first_unfinished(&audited).unwrap_or("deliveries never end".into()))
-    }
-
-    fn quiet_round(&mut self, audited: &[usize]) -> Result<(), Violation> {
-        let gone = self.consumers.iter().filter(|(_, consumer)| consumer.is_gone);
-        for session in gone.map(|(&session, _)| session).collect::<Vec<_>>() {
-            self.disconnect_consumer(session);
-        }
-        for &index in audited {
-            if !self.consumers.values().any(|consumer| consumer.subscription == index) {
-                self.connect_consumer(index);
-            }
-        }
-        for consumer in self.consumers.values_mut().filter(|consumer| consumer.is_open) {
-            consumer.ack_all(&mut self.node, &mut self.subscriptions[consumer.subscription]);
-            consumer.flow(&mut self.node, 1000);
-            consumer.ask_progress(&mut self.node);
-        }
-        let until = self.node.now + Duration::from_millis(300);
-        let slept = self.node.run_until_idle().and_then(|()| self.node.sleep_until(until));
-        slept.map_err(|error| format!("without faults, {error}"))?;
-        self.take_events()
-    }
-
-    fn first_unfinished(&self, audited: &[usize]) -> Option<Violation> {
-        if self.producers.values().any(Producer::is_waiting)
-            || self.consumers.values().any(Consumer::is_waiting)
-        {
-            return Some("a request was never answered".into());
-        }
-        audited.iter().find_map(|&index| {
-            let Subscription { name, cursor, topic, .. } = &self.subscriptions[index];
-            let end = self.topics[*topic].stored.len() as u64;
-            let mut consumers = self.consumers.values().filter(|one| one.subscription == index);
-            match (0..end).find(|&offset| !cursor.maybe_acked.contains(offset)) {
-                Some(offset) => Some(format!("{name} never delivered offset {offset}")),
-                None if consumers.any(|one| one.floor == Some(Offset(end))) => None,
-                None => Some(format!("{name} is stuck before the end at {end}")),
-            }
-        })
-    }
+/// Clients go on using a topic that is being deleted, but nothing is promised to them.
+fn excuse(topic: &TopicHistory, violation: Violation) -> Result<(), Violation> {
+    if topic.is_retired { Ok(()) } else { Err(violation) }
 }
 
 /// A place to start from, and the offset that it must mean.

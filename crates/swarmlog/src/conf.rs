@@ -16,12 +16,21 @@ pub struct Assignment {
 }
 
 pub fn read_text(path: &Path) -> anyhow::Result<String> {
+    read_text_up_to(path, FILE_BYTES_MAX)
+}
+
+pub fn read_text_up_to(path: &Path, bytes_max: u64) -> anyhow::Result<String> {
     use std::io::Read;
     let mut bytes = Vec::new();
     std::fs::File::open(path)
-        .and_then(|file| file.take(FILE_BYTES_MAX + 1).read_to_end(&mut bytes))
+        .and_then(|file| file.take(bytes_max + 1).read_to_end(&mut bytes))
         .with_context(|| format!("cannot read {}", path.display()))?;
-    ensure!(bytes.len() as u64 <= FILE_BYTES_MAX, "{} is larger than 1 MiB", path.display());
+    ensure!(
+        bytes.len() as u64 <= bytes_max,
+        "{} is larger than {} MiB",
+        path.display(),
+        bytes_max >> 20
+    );
     // Honours a byte order mark; without one, a comment in another encoding does no harm.
     Ok(encoding_rs::UTF_8.decode(&bytes).0.into_owned())
 }

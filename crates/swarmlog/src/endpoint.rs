@@ -23,7 +23,7 @@ pub struct Endpoint {
     token: Option<String>,
     /// A Pulsar client.conf, or a JSON file with a "pulsar" section
     #[arg(long, value_name = "FILE", env = "PULSAR_CLIENT_CONF")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
 }
 
 impl Endpoint {

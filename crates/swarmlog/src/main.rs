@@ -1,10 +1,12 @@
 //! The `swarmlog` command.
 
+mod archive;
 mod bench;
 mod conf;
 mod consume;
 mod endpoint;
 mod jsonl;
+mod node;
 mod print;
 mod produce;
 mod progress;
@@ -32,23 +34,27 @@ struct Arguments {
 #[derive(Subcommand)]
 enum Command {
     /// Run a broker
-    Serve(serve::Arguments),
+    Serve(node::Setup),
     /// Send messages to a topic, and wait until they are durable
     Produce(produce::Arguments),
     /// Print the messages of a topic
     Consume(consume::Arguments),
     /// Print or republish what a topic holds for a range of time, and then end
     Replay(replay::Arguments),
+    /// Inspect, flush, verify or restore the archive, or work out what it costs
+    #[command(subcommand)]
+    Archive(archive::Command),
     /// Put any Pulsar broker under load, and measure it; its topics and data stay there
     Bench(bench::Arguments),
 }
 
 fn main() -> ExitCode {
     let result = match Arguments::parse().command {
-        Command::Serve(arguments) => serve::run(&arguments),
+        Command::Serve(setup) => serve::run(&setup),
         Command::Produce(arguments) => run_client(produce::run(arguments)),
         Command::Consume(arguments) => run_client(consume::run(arguments)),
         Command::Replay(arguments) => run_client(replay::run(arguments)),
+        Command::Archive(command) => archive::run(command),
         Command::Bench(arguments) => run_client(bench::run(arguments)),
     };
     result.map_or_else(

@@ -10,3 +10,11 @@ pub fn counter(what: &'static str) -> ProgressBar {
         .with_message(what)
         .with_finish(ProgressFinish::AndClear)
 }
+
+/// For work that has nothing to count.
+pub fn waiting(what: &'static str) -> ProgressBar {
+    let style = ProgressStyle::with_template("{spinner} {msg} for {elapsed}");
+    let spinner = counter(what).with_style(style.expect("the template is valid"));
+    spinner.enable_steady_tick(std::time::Duration::from_millis(200));
+    spinner
+}

@@ -1,6 +1,7 @@
 //! `swarmlog replay`. A source's partitions are merged, and a feed filters and paces the result.
 //! The output runs beside the feed, so that either can wait without silencing the other.
 
+mod archive;
 mod broker;
 mod feed;
 mod merge;
@@ -8,9 +9,12 @@ mod output;
 mod pace;
 mod source;
 
+use std::path::PathBuf;
+
 use anyhow::ensure;
 use swarmlog_model::{TopicName, UnixMillis};
 
+use self::archive::ArchiveSource;
 use self::broker::BrokerSource;
 use self::feed::Feed;
 use self::merge::{Merge, Range};
@@ -18,6 +22,7 @@ use self::output::Lines;
 use self::pace::{Pace, Pacer};
 use self::source::Source;
 use crate::endpoint::Endpoint;
+use crate::node::{DATA_DIR, Setup};
 use crate::produce::Sender;
 use crate::time;
 
@@ -50,21 +55,39 @@ pub struct Arguments {
     #[arg(long, value_name = "MESSAGES_PER_SECOND", value_parser = pace::parse_positive)]
     #[arg(allow_negative_numbers = true, conflicts_with = "speed")]
     rate: Option<f64>,
+    /// Read the archive, and need no broker; --config is then the broker's settings file
+    #[arg(long)]
+    from_archive: bool,
+    /// With --from-archive: the data directory, if the archive lies in it [default: data]
+    #[arg(long, value_name = "DIR", requires = "from_archive")]
+    data_dir: Option<PathBuf>,
+    /// With --from-archive: a setting, which wins over the file and the environment
+    #[arg(long = "set", value_name = "KEY=VALUE", requires = "from_archive")]
+    overrides: Vec<String>,
     #[command(flatten)]
     endpoint: Endpoint,
 }
 
-pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
+pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     if let (Some(since), Some(until)) = (arguments.since, arguments.until) {
         let [first, last] = [since, until].map(time::format);
         ensure!(since <= until, "--since {first} is after --until {last}");
+    }
+    if arguments.from_archive {
+        let setup = Setup {
+            config: arguments.endpoint.config.take(),
+            data_dir: arguments.data_dir.take().unwrap_or(DATA_DIR.into()),
+            overrides: std::mem::take(&mut arguments.overrides),
+        };
+        let source = ArchiveSource::open(setup, arguments.topic.clone(), arguments.since).await?;
+        return replay(source, arguments).await;
     }
     let source = BrokerSource::open(&arguments.endpoint, &arguments.topic, arguments.since).await?;
     replay(source, arguments).await
 }
 
 async fn replay(mut source: impl Source, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { topic, since, until, key, to, jsonl, speed, rate, endpoint } = arguments;
+    let Arguments { topic, since, until, key, to, jsonl, speed, rate, endpoint, .. } = arguments;
     let sender = match &to {
         Some(to) => Some(source.idle_during(Sender::open(&endpoint, to)).await?),
         None => None,

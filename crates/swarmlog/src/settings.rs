@@ -1,14 +1,18 @@
 //! The broker's settings. Later wins: the file, `PULSAR_PREFIX_<key>` variables, `--set`.
 
+mod archive;
 mod keys;
+mod values;
 
 use std::collections::BTreeMap;
 use std::path::Path;
+use std::time::Duration;
 
 use anyhow::{Context, bail};
 use swarmlog_server::Config;
 
-use self::keys::{Handling, KEYS};
+use self::archive::ArchiveSettings;
+use self::keys::{ALIASES, Handling, KEYS};
 use crate::conf::{self, Assignment};
 
 const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
@@ -16,6 +20,7 @@ const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
 #[derive(Debug)]
 pub struct Settings {
     pub server: Config,
+    pub archive: ArchiveSettings,
     pub syncs_journal: bool,
     pub disk_reserve_bytes: Option<u64>,
     pub io_threads: Option<usize>,
@@ -52,12 +57,16 @@ impl Settings {
     ) -> anyhow::Result<Self> {
         let mut settings = Self {
             server: Config::default(),
+            archive: ArchiveSettings::default(),
             syncs_journal: true,
             disk_reserve_bytes: None,
             io_threads: None,
             warnings: Vec::new(),
         };
-        let latest: BTreeMap<_, _> = assignments.iter().map(|one| (&one.key, one)).collect();
+        let latest: BTreeMap<_, _> =
+            assignments.iter().map(|one| (usual_name(&one.key), one)).collect();
+        let sets_retention =
+            latest.get(keys::RETENTION_TIME).is_some_and(|one| !one.value.is_empty());
         let mut ignored = Vec::new();
         for Assignment { key, value, origin } in latest.into_values() {
             let place = || format!("{origin}: {key}");
@@ -69,7 +78,7 @@ impl Settings {
                 Some(Handling::Value(apply) | Handling::ValueOrEmpty(apply)) => {
                     apply(&mut settings, &value).with_context(place)?;
                 }
-                Some(Handling::Unsupported(feature)) if !keys::is_off(&value) => {
+                Some(Handling::Unsupported(feature)) if !values::is_off(&value) => {
                     bail!("{}: this version of swarmlog does not support {feature}", place());
                 }
                 Some(Handling::Unsupported(_)) => {}
@@ -86,6 +95,20 @@ impl Settings {
                 }
             }
         }
+        settings.archive.complete(environment)?;
+        if settings.archive.has_unused_bucket() {
+            let warning =
+                "the bucket is not used, since managedLedgerOffloadDriver is not set to it";
+            settings.warnings.push(warning.into());
+        }
+        let retention = &mut settings.server.bundle.retention;
+        if settings.archive.remote.is_some() {
+            retention.age = retention.age.filter(|_| sets_retention);
+            if retention.age == Some(Duration::ZERO) || retention.topic_bytes == Some(0) {
+                let warning = "a retention of 0 deletes acknowledged messages, from the bucket too";
+                settings.warnings.push(warning.into());
+            }
+        }
         if !ignored.is_empty() {
             let list = ignored.join(", ");
             settings
@@ -98,6 +121,11 @@ impl Settings {
         }
         Ok(settings)
     }
+}
+
+/// Two spellings of one setting override each other like two uses of one.
+fn usual_name(key: &str) -> &str {
+    ALIASES.iter().find(|(alias, _)| *alias == key).map_or(key, |(_, usual)| usual)
 }
 
 fn near_miss(key: &str) -> Option<&'static str> {

@@ -4,40 +4,44 @@ use swarmlog_model::limits::SUBSCRIPTION_CONSUMERS_MAX;
 use swarmlog_model::{Refusal, RefusalKind, Subscribe, SubscriptionType};
 
 use super::group::Group;
-use super::locate::Query;
-use super::positions::{Known, Positions};
+use super::positions::Positions;
 use crate::cursor::Cursor;
+use crate::lookup::{Known, Lookup};
 use crate::state::{Subscription, SubscriptionId};
 use crate::turn::Turn;
 
 pub(super) enum Finding {
     Exists(SubscriptionId),
-    /// A durable subscription, which exists once its record is committed.
+    /// Records must be committed first, such as that of a new durable subscription.
     Staged,
     /// Where it would start is in the stored index.
-    Needs(Query),
+    Needs(Box<Lookup>),
 }
 
 pub(super) fn find_or_create(
     turn: &mut Turn,
-    subscribe: &Subscribe,
+    subscribe: &mut Subscribe,
     known: &Known,
 ) -> Result<Finding, Refusal> {
-    let topic = turn.existing_topic(&subscribe.topic)?;
+    let Some(topic) = turn.settled_topic(&subscribe.topic, subscribe.create_topic)? else {
+        return Ok(Finding::Staged);
+    };
+    // A deletion that comes later is not undone.
+    subscribe.create_topic = false;
     let name = subscribe.subscription.clone();
     if let Some(id) = turn.state.subscription_named(topic, &name, subscribe.durable) {
         return Ok(Finding::Exists(id));
     }
     let positions = Positions::new(turn.state, topic, None, known);
     let Some(floor) = positions.start(subscribe.start) else {
-        return Ok(Finding::Needs(positions.query_for_start(subscribe.start)));
+        return Ok(Finding::Needs(positions.query_for_start(subscribe.start).into()));
     };
     if subscribe.durable {
         return turn.stage_subscription(topic, name, floor).map(|()| Finding::Staged);
     }
     let id = turn.next_subscription_id()?;
     let reader = Subscription { topic, name, durable: false, cursor: Cursor::at(floor) };
-    turn.state.add_subscription(id, reader).expect("the topic exists");
+    turn.state.add_subscription(id, reader);
     Ok(Finding::Exists(id))
 }
 

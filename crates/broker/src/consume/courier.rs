@@ -10,14 +10,16 @@ use swarmlog_model::{
 };
 
 use super::feed::Feed;
-use super::fetch::{Allowance, Fetch, FetchId, Fetched, Source};
+use super::fetch::{Allowance, Fetch, FetchId, Fetched, Found, Source};
 use super::group::{Fetching, Group, Member, MemberKey};
 use super::tail::{CACHE_AGE_MAX, CacheBudget, TailCache};
 use super::window::Windows;
-use crate::job::Work;
+use crate::job::{Lane, Work};
+use crate::lookup::View;
 use crate::state::{State, SubscriptionId};
 use crate::turn::Turn;
 
+/// In each lane.
 const FETCHES_MAX: usize = 8;
 /// Reading ahead of a consumer with few permits.
 const FETCH_MESSAGES_MIN: i64 = 2048;
@@ -26,6 +28,12 @@ const FAILED_FETCHES_MAX: u32 = 3;
 /// A group that is behind the cache and has taken nothing for this long is not catching up.
 const STALL: Duration = Duration::from_secs(1);
 const ALL: Offset = Offset(u64::MAX);
+
+#[derive(Default)]
+struct FetchSlots {
+    running: usize,
+    line: VecDeque<SubscriptionId>,
+}
 
 pub(super) struct Courier {
     groups: FxHashMap<SubscriptionId, Group>,
@@ -37,8 +45,8 @@ pub(super) struct Courier {
     tail: TailCache,
     windows: Windows,
     budget: Arc<CacheBudget>,
-    fetches_running: usize,
-    fetch_line: VecDeque<SubscriptionId>,
+    /// By lane, so that a slow bucket holds up only its own readers.
+    fetches: [FetchSlots; 3],
     last_fetch: FetchId,
 }
 
@@ -52,8 +60,7 @@ impl Courier {
             tail: TailCache::new(budget.clone()),
             windows: Windows::default(),
             budget,
-            fetches_running: 0,
-            fetch_line: VecDeque::new(),
+            fetches: Default::default(),
             last_fetch: FetchId(0),
         }
     }
@@ -64,6 +71,15 @@ impl Courier {
 
     pub fn group_mut(&mut self, id: SubscriptionId) -> Option<&mut Group> {
         self.groups.get_mut(&id)
+    }
+
+    pub fn subscriptions_on(&self, topic: TopicId) -> Vec<SubscriptionId> {
+        self.by_topic.get(&topic).cloned().unwrap_or_default()
+    }
+
+    pub fn has_members_on(&self, topic: TopicId) -> bool {
+        let mut groups = self.by_topic.get(&topic).into_iter().flatten().map(|id| &self.groups[id]);
+        groups.any(|group| group.members.iter().any(|member| !member.is_leaving))
     }
 
     /// Returns a group, which will be served when the bundle settles.
@@ -162,9 +178,10 @@ impl Courier {
 
     /// Returns the subscription and the cause if it has failed too often to go on silently.
     pub fn fetched(&mut self, turn: &mut Turn, done: Fetched) -> Option<(SubscriptionId, Refusal)> {
-        self.fetches_running -= 1;
-        while self.fetches_running < FETCHES_MAX
-            && let Some(id) = self.fetch_line.pop_front()
+        let lane = done.lane as usize;
+        self.fetches[lane].running -= 1;
+        while self.fetches[lane].running < FETCHES_MAX
+            && let Some(id) = self.fetches[lane].line.pop_front()
         {
             if let Some(group) = self.group_mut(id).filter(|g| g.fetching == Fetching::Queued) {
                 group.fetching = Fetching::No;
@@ -175,25 +192,33 @@ impl Courier {
         let group =
             self.group_mut(id).filter(|group| group.fetching == Fetching::Running(done.id))?;
         let subscription = &turn.state.subscriptions[&id];
+        group.fetching = Fetching::No;
         match done.result {
-            Ok(parcels) => {
-                (group.fetching, group.failed_fetches) = (Fetching::No, 0);
+            Ok(Found::Parcels(parcels)) => {
+                group.failed_fetches = 0;
+                if let Some(last) = parcels.last().filter(|_| done.lane == Lane::Archive) {
+                    group.streak.0 = last.span().end;
+                }
                 group.stock.add(parcels.into_iter().filter(|parcel| {
                     !subscription.cursor.covers(parcel.span())
                         && !group.dispatcher.is_held(parcel.offset)
                 }));
-                self.serve(turn, id);
-                None
             }
+            Ok(Found::Left(end)) => group.archived_end = end,
+            // What it was sent to read has been merged or trimmed since.
+            Err(_) if done.head != turn.state.tiers.head_generation() => {}
             Err(error) => {
+                group.archived_end = Offset(0);
                 let topic = &turn.state.topics[&group.topic].name;
                 tracing::error!(%topic, subscription = %subscription.name, %error, "cannot read");
                 (group.fetching, group.failed_fetches) =
                     (Fetching::Failed, group.failed_fetches + 1);
                 let gives_up = group.failed_fetches >= FAILED_FETCHES_MAX && !group.is_disbanding;
-                gives_up.then(|| (id, RefusalKind::Storage.because(error)))
+                return gives_up.then(|| (id, RefusalKind::Storage.because(error)));
             }
         }
+        self.serve(turn, id);
+        None
     }
 
     /// Frees what stalled groups hold, and retries failed fetches.
@@ -265,23 +290,37 @@ impl Courier {
         group.stock.clear_if_over_budget();
 
         let Some(mut wanted) = missing.filter(|_| group.fetching == Fetching::No) else { return };
-        if self.fetches_running == FETCHES_MAX {
+        let cached = tail.and_then(|tail| tail.from(wanted.start));
+        let lane = match cached {
+            Some(_) => Lane::Prompt,
+            None if wanted.start < group.archived_end => Lane::Archive,
+            None => Lane::Log,
+        };
+        let slots = &mut self.fetches[lane as usize];
+        if slots.running == FETCHES_MAX {
             group.fetching = Fetching::Queued;
-            return self.fetch_line.push_back(id);
+            return slots.line.push_back(id);
         }
         let permits = group.members.iter().map(|member| member.permits).max().unwrap_or(0);
         let messages = permits.max(FETCH_MESSAGES_MIN).unsigned_abs();
-        let source = match tail.and_then(|tail| tail.from(wanted.start)) {
+        let source = match cached {
             Some(cached) => Source::of_cache(cached, Allowance::new(wanted, messages)),
+            None if lane == Lane::Archive => {
+                let (end, streak) = &mut group.streak;
+                *streak =
+                    if wanted.start == *end && end.0 > 0 { streak.saturating_add(1) } else { 0 };
+                Source::Archive(wanted.start, *streak)
+            }
             None => {
                 wanted.end = wanted.end.min(tail.and_then(|tail| tail.start()).unwrap_or(ALL));
                 Source::of_log(turn.state, group.topic, Allowance::new(wanted, messages))
             }
         };
-        self.fetches_running += 1;
+        slots.running += 1;
         self.last_fetch.0 += 1;
         group.fetching = Fetching::Running(self.last_fetch);
-        turn.run(Work::Fetch(Fetch { id: self.last_fetch, subscription: id, source, cuts_by_key }));
+        let view = View::of(turn.state, group.topic);
+        turn.run(Work::Fetch(Fetch::new(self.last_fetch, id, view, source, cuts_by_key)));
     }
 }
 

@@ -1,15 +1,12 @@
 //! The job that gets parcels which the tail cache cannot give: it reads them, cuts them, or both.
 
-use std::ops::ControlFlow;
+use swarmlog_model::store::{Generation, StoreError};
+use swarmlog_model::{Offset, Parcel, Span, Target, TopicId, number};
 
-use bytes::Bytes;
-use swarmlog_model::encoding::Malformed;
-use swarmlog_model::store::{Slice, StoreError};
-use swarmlog_model::{Parcel, Span, TopicId, number};
-
-use crate::index::{Row, StoredIndex, Target};
-use crate::job::Stores;
-use crate::log::{Deframer, Record, spans_frames};
+use crate::index::{Row, Walked};
+use crate::job::{Finished, Lane, Stores, Work};
+use crate::log::read_entries;
+use crate::lookup::View;
 use crate::state::{State, SubscriptionId};
 
 const FETCH_BYTES_MAX: usize = 1 << 20;
@@ -43,14 +40,18 @@ impl Allowance {
     }
 
     fn admit_row(&mut self, row: &Row) -> bool {
-        self.admit(row.span, row.place.length as usize)
+        self.admit(row.span(), row.place.length as usize)
     }
 }
 
 pub(super) enum Source {
     Cached(Vec<Parcel>),
-    Recent(TopicId, Vec<Row>),
-    Stored(StoredIndex, Allowance),
+    Recent(Offset, Vec<Row>),
+    Stored(Allowance),
+    /// From this offset, after so many reads in a row.
+    Archive(Offset, u32),
+    /// From this offset, since the hot copy has failed.
+    Spare(Offset, StoreError),
 }
 
 impl Source {
@@ -61,110 +62,125 @@ impl Source {
     }
 
     pub fn of_log(state: &State, topic: TopicId, mut limit: Allowance) -> Self {
-        match state.topics[&topic].index.recent_from(Target::Offset(limit.wanted.start)) {
+        let from = limit.wanted.start;
+        match state.topics[&topic].index.recent_from(Target::Offset(from)) {
             Some(rows) => {
-                let admitted = rows.take_while(|row| limit.admit_row(row));
-                Self::Recent(topic, admitted.copied().collect())
+                Self::Recent(from, rows.take_while(|row| limit.admit_row(row)).copied().collect())
             }
-            None => Self::Stored(state.stored_index(topic), limit),
+            None => Self::Stored(limit),
         }
-    }
-
-    fn read(self, stores: &Stores, entries: &mut Vec<Parcel>) -> Result<(), StoreError> {
-        match self {
-            Self::Cached(cached) => entries.extend(cached),
-            Self::Recent(topic, rows) => read_entries(stores, topic, &rows, entries)?,
-            Self::Stored(index, mut limit) => {
-                let (target, mut rows) = (Target::Offset(limit.wanted.start), Vec::new());
-                let walked = index.walk(&*stores.ledgers, target, &mut |row| {
-                    limit.admit_row(&row).then(|| rows.push(row)).is_some()
-                });
-                if rows.is_empty() {
-                    return walked.and(Err(index.lacks(target)));
-                }
-                read_entries(stores, index.topic, &rows, entries)?;
-            }
-        }
-        Ok(())
     }
 }
 
 pub(crate) struct Fetch {
-    pub(super) id: FetchId,
-    pub(super) subscription: SubscriptionId,
-    pub(super) source: Source,
-    pub(super) cuts_by_key: bool,
+    id: FetchId,
+    subscription: SubscriptionId,
+    view: View,
+    source: Source,
+    cuts_by_key: bool,
+    /// Whose slot it holds, even if it moves on to another.
+    first_lane: Lane,
+}
+
+pub(super) enum Found {
+    /// What lies before damage is delivered; the fetch that starts at the damage fails.
+    Parcels(Vec<Parcel>),
+    /// What it wanted has left the hot tier, as has all before this offset.
+    Left(Offset),
 }
 
 pub(crate) struct Fetched {
     pub(super) id: FetchId,
     pub(super) subscription: SubscriptionId,
-    /// What lies before damage is delivered; the fetch that starts at the damage fails.
-    pub(super) result: Result<Vec<Parcel>, StoreError>,
+    pub(super) lane: Lane,
+    /// The archive's head when it was sent.
+    pub(super) head: Option<Generation>,
+    pub(super) result: Result<Found, StoreError>,
+    pub cold_bytes: usize,
 }
 
 impl Fetch {
-    pub fn run(self, stores: &Stores) -> Fetched {
-        let mut entries = Vec::new();
-        let result = match self.source.read(stores, &mut entries) {
-            Err(error) if entries.is_empty() => Err(error),
-            _ if self.cuts_by_key => Ok(stores.cut(entries)),
-            _ => Ok(entries),
-        };
-        Fetched { id: self.id, subscription: self.subscription, result }
+    pub(super) fn new(
+        id: FetchId,
+        subscription: SubscriptionId,
+        view: View,
+        source: Source,
+        cuts_by_key: bool,
+    ) -> Self {
+        let fetch = Self { id, subscription, view, source, cuts_by_key, first_lane: Lane::Log };
+        Self { first_lane: fetch.lane(), ..fetch }
     }
-}
 
-/// Reads and verifies the entries of `rows` into `entries`, up to the first that fails.
-pub(super) fn read_entries(
-    stores: &Stores,
-    topic: TopicId,
-    rows: &[Row],
-    entries: &mut Vec<Parcel>,
-) -> Result<(), StoreError> {
-    let is_small = |row: &Row| !spans_frames(row.place);
-    for rows in rows.chunk_by(|row, next| is_small(row) && is_small(next)) {
-        let records = if is_small(&rows[0]) {
-            stores.ledgers.read(&rows.iter().map(|row| row.place).collect::<Vec<_>>())?
-        } else {
-            vec![read_pieces(stores, rows[0].place)?]
-        };
-        for (row, record) in rows.iter().zip(records) {
-            let place = format_args!("entry {} of topic {topic}", row.span.start);
-            entries.push(verify(topic, row, &record).map_err(|fault| fault.within(place))?);
+    pub fn lane(&self) -> Lane {
+        match self.source {
+            Source::Cached(_) => Lane::Prompt,
+            Source::Recent(..) | Source::Stored(_) => Lane::Log,
+            Source::Archive(..) | Source::Spare(..) => Lane::Archive,
         }
     }
-    Ok(())
-}
 
-fn read_pieces(stores: &Stores, place: Slice) -> Result<Bytes, StoreError> {
-    let (mut deframer, mut record) = (Deframer::new(place.ledger), Bytes::new());
-    stores.ledgers.scan(place.ledger, Some(place.frame), &mut |frame| {
-        let fed = deframer.feed(&frame, |bytes, _| {
-            record = Bytes::copy_from_slice(bytes);
-            Ok(())
-        });
-        fed.map_err(|fault| fault.within(format_args!("ledger {}", place.ledger)))?;
-        Ok(if deframer.is_within_record() {
-            ControlFlow::Continue(())
-        } else {
-            ControlFlow::Break(())
-        })
-    })?;
-    Ok(record)
-}
-
-/// Checks the topic too: in a shared log, a wrong index must not leak a neighbour's data.
-fn verify(topic: TopicId, row: &Row, record: &Bytes) -> Result<Parcel, Malformed> {
-    match Record::decode(record, |body| record.slice_ref(body)) {
-        Ok(Record::Entry { topic: found, parcel, .. })
-            if found == topic && parcel.span() == row.span =>
+    pub fn run(mut self, stores: &Stores) -> Finished {
+        let (mut result, mut cold_bytes) = (self.read(stores), 0);
+        if let (Err(error), Some(from)) = (&result, self.hot_offset())
+            && self.view.head_generation().is_some()
         {
-            Ok(parcel)
+            let source = Source::Spare(from, error.clone());
+            return Finished::Continue(Work::Fetch(Self { source, ..self }));
         }
-        Ok(_) => Err(Malformed::invalid("another record lies in its place")),
-        // It was understood when it was applied, so this is damage and not a newer format.
-        Err(Malformed::Unknown { .. }) => Err(Malformed::Checksum),
-        Err(fault) => Err(fault),
+        if let Ok(Found::Parcels(entries)) = &mut result {
+            if self.lane() != Lane::Prompt {
+                cold_bytes = entries.iter().map(|parcel| parcel.entry.body.len()).sum();
+            }
+            if self.cuts_by_key {
+                *entries = stores.cut(std::mem::take(entries));
+            }
+        }
+        let Self { id, subscription, first_lane: lane, view, .. } = self;
+        let head = view.head_generation();
+        Finished::Fetch(Fetched { id, subscription, lane, head, result, cold_bytes })
+    }
+
+    fn hot_offset(&self) -> Option<Offset> {
+        match &self.source {
+            Source::Recent(from, _) => Some(*from),
+            Source::Stored(limit) => Some(limit.wanted.start),
+            _ => None,
+        }
+    }
+
+    fn read(&mut self, stores: &Stores) -> Result<Found, StoreError> {
+        let (view, index) = (&self.view, &self.view.index);
+        let read_rows = |rows: &[Row]| {
+            let mut entries = Vec::new();
+            match read_entries(stores, index.topic, rows, &mut entries) {
+                Err(error) if entries.is_empty() => Err(error),
+                _ => Ok(Found::Parcels(entries)),
+            }
+        };
+        let read_archive = |from, streak, hot_failure: Option<&StoreError>| {
+            let entries = view.read_archive(stores, Target::Offset(from), streak, hot_failure)?;
+            // A gap is never passed over in silence.
+            match entries[0].1.span().contains(from) {
+                true => Ok(Found::Parcels(entries.into_iter().map(|(_, one)| one).collect())),
+                false => Err(index.lacks(Target::Offset(from))),
+            }
+        };
+        match &mut self.source {
+            Source::Cached(cached) => Ok(Found::Parcels(std::mem::take(cached))),
+            Source::Recent(_, rows) => read_rows(rows),
+            Source::Stored(limit) => {
+                let (target, mut rows) = (Target::Offset(limit.wanted.start), Vec::new());
+                let walked = index.walk(&*stores.ledgers, target, &mut |row| {
+                    limit.admit_row(&row).then(|| rows.push(row)).is_some()
+                });
+                match walked {
+                    _ if !rows.is_empty() => read_rows(&rows),
+                    Ok(Walked::Left(end)) => Ok(Found::Left(end)),
+                    walked => walked.and(Err(index.lacks(target))),
+                }
+            }
+            Source::Archive(from, streak) => read_archive(*from, *streak, None),
+            Source::Spare(from, failure) => read_archive(*from, 0, Some(failure)),
+        }
     }
 }

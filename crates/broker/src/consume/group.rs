@@ -141,7 +141,7 @@ impl Stock {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Fetching {
     No,
-    /// In line for one of the bundle's fetch slots.
+    /// In line for a fetch slot of its lane.
     Queued,
     Running(FetchId),
     /// The last attempt failed; the next comes at the next tending.
@@ -156,6 +156,10 @@ pub(super) struct Group {
     pub stock: Stock,
     pub fetching: Fetching,
     pub failed_fetches: u32,
+    /// Offsets before this are read from the archive.
+    pub archived_end: Offset,
+    /// Where the last fetch from the archive ended, and how many in a row had led there.
+    pub streak: (Offset, u32),
     pub delivered_at: UnixMillis,
     /// In the list of groups to be served.
     pub is_due: bool,
@@ -178,6 +182,8 @@ impl Group {
             stock: Stock { parcels: SpanMap::default(), share: Share::new(budget) },
             fetching: Fetching::No,
             failed_fetches: 0,
+            archived_end: Offset(0),
+            streak: (Offset(0), 0),
             delivered_at: UnixMillis(0),
             is_due: false,
             is_disbanding: false,

@@ -6,8 +6,8 @@ use swarmlog_model::limits::COMMAND_IDS_MAX;
 use swarmlog_model::{ConsumerRequest, SessionId, Subscribe};
 
 use super::Caller;
-use super::locate::Query;
 use super::positions::Positions;
+use crate::lookup::Lookup;
 
 const LINE_BYTES_MAX: usize = 16 << 20;
 
@@ -38,7 +38,7 @@ impl Line {
     }
 
     /// Asks for what the first request needs. One job serves the acknowledgements behind it too.
-    pub fn query(&self, positions: &Positions) -> Query {
+    pub fn query(&self, positions: &Positions) -> Lookup {
         if let Some((_, ConsumerRequest::Seek { to, .. })) = self.first() {
             return positions.query_for_start(*to);
         }

@@ -3,19 +3,15 @@
 //! An id names a parcel by its first offset alone. Its size comes from the dispatcher that
 //! delivered it, from the recent index, or failing those from a job.
 
-use std::collections::BTreeMap;
-
 use swarmlog_model::{
-    Ack, AckScope, MessageId, Offset, Refusal, RefusalKind, Span, Start, SubscriptionType, TopicId,
+    Ack, AckScope, MessageId, Offset, Refusal, RefusalKind, Span, Start, SubscriptionType, Target,
+    TopicId, UnixMillis,
 };
 
 use super::group::Group;
-use super::locate::Query;
-use crate::index::{Target, TopicIndex};
+use crate::index::TopicIndex;
+use crate::lookup::{Known, Lookup, parcel_within};
 use crate::state::State;
-
-/// The parcel that a job has found for each target.
-pub(super) type Known = BTreeMap<Target, Span>;
 
 pub(super) struct Positions<'a> {
     state: &'a State,
@@ -43,32 +39,32 @@ impl<'a> Positions<'a> {
             // Ids are ordered by topic first, so another topic's id is before or after all of ours.
             Start::At { id, .. } if id.topic < self.topic => Offset(0),
             Start::At { id, .. } if !self.has(id) => end,
+            Start::At { id, .. } if id.offset < self.first() => Offset(0),
             // Here every offset can be a message's id.
             Start::At { id, index } if self.cuts_by_key() => end.min(id.offset + index),
             Start::At { id, index } => match self.parcel_at(id.offset)? {
                 parcel if parcel.start == id.offset => parcel.end.min(parcel.start + index),
                 parcel => parcel.end,
             },
-            Start::Time(time) => match self.known.get(&Target::Time(time)) {
-                Some(found) => found.start,
-                None => self
-                    .index()
-                    .recent_from(Target::Time(time))?
-                    .next()
-                    .map_or(end, |row| row.span.start),
-            },
+            Start::Time(time) => {
+                let target = self.time_target(time);
+                match self.known.get(&(self.topic, target)) {
+                    Some(found) => found.start,
+                    None => self.index().recent_from(target)?.next().map_or(end, |row| row.start),
+                }
+            }
         })
     }
 
-    pub fn query_for_start(&self, start: Start) -> Query {
+    pub fn query_for_start(&self, start: Start) -> Lookup {
         self.query(match start {
             Start::At { id, .. } => vec![Target::Offset(id.offset)],
-            Start::Time(time) => vec![Target::Time(time)],
+            Start::Time(time) => vec![self.time_target(time)],
             Start::Earliest | Start::Latest => Vec::new(),
         })
     }
 
-    pub fn query_for_acks<'b>(&self, acks: impl Iterator<Item = &'b Ack>) -> Query {
+    pub fn query_for_acks<'b>(&self, acks: impl Iterator<Item = &'b Ack>) -> Lookup {
         let unknown =
             acks.filter(|ack| self.has(ack.id) && self.parcel_at(ack.id.offset).is_none());
         let mut targets: Vec<_> = unknown.map(|ack| Target::Offset(ack.id.offset)).collect();
@@ -118,6 +114,15 @@ impl<'a> Positions<'a> {
         Ok(Some(spans))
     }
 
+    fn time_target(&self, time: UnixMillis) -> Target {
+        Target::Time { from: self.first(), time }
+    }
+
+    /// Everything before this has expired.
+    fn first(&self) -> Offset {
+        self.state.topics[&self.topic].start.offset
+    }
+
     fn end(&self) -> Offset {
         self.state.topics[&self.topic].end()
     }
@@ -138,24 +143,17 @@ impl<'a> Positions<'a> {
     fn parcel_at(&self, offset: Offset) -> Option<Span> {
         let delivered = self.group.and_then(|group| group.dispatcher.delivered_parcel(offset));
         let target = Target::Offset(offset);
-        delivered.or_else(|| self.known.get(&target).copied()).or_else(|| {
+        delivered.or_else(|| self.known.get(&(self.topic, target)).copied()).or_else(|| {
+            if offset < self.first() {
+                return Some(Span::new(offset, 1));
+            }
             let row = self.index().recent_from(target)?.next()?;
-            parcel_within(row.span, offset, self.cuts_by_key())
+            parcel_within(row.span(), offset, self.cuts_by_key())
         })
     }
 
-    fn query(&self, targets: Vec<Target>) -> Query {
-        Query::new(self.state, self.topic, targets, self.cuts_by_key())
-    }
-}
-
-/// The parcel that holds `offset`, given the first entry that ends after it. `None` if that
-/// depends on whether the entry's keys differ.
-pub(super) fn parcel_within(entry: Span, offset: Offset, cuts_by_key: bool) -> Option<Span> {
-    match (entry.contains(offset), cuts_by_key) {
-        (true, false) => Some(entry),
-        (true, true) if offset == entry.start && entry.count() > 1 => None,
-        _ => Some(Span::new(offset, 1)),
+    fn query(&self, targets: Vec<Target>) -> Lookup {
+        Lookup::new(self.state, self.topic, targets, self.cuts_by_key())
     }
 }
 

@@ -5,9 +5,10 @@ use std::time::Duration;
 use swarmlog_model::{ConsumerRequest, Event, Progress, Refusal, RefusalKind, Span, UnixMillis};
 
 use super::group::Group;
-use super::positions::{Known, Positions};
+use super::positions::Positions;
 use super::{Caller, ConsumerStep};
 use crate::log::Record;
+use crate::lookup::Known;
 use crate::turn::{Step, Turn};
 
 pub(super) enum Obstacle {
@@ -68,7 +69,7 @@ pub(super) fn perform(
             ConsumerStep::Sought(caller, request)
         }
         ConsumerRequest::GetProgress { request } => {
-            let (topic, last) = (group.topic, turn.state.topics[&group.topic].last);
+            let (topic, last) = (group.topic, turn.state.topics[&group.topic].last_kept());
             let floor = turn.state.subscriptions[&id].cursor.floor();
             let answer = Ok(Progress { topic, last, floor });
             turn.send(

@@ -2,23 +2,18 @@
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
 use swarmlog_model::store::{BlobKind, FrameAddress, LedgerId, StoreError};
-use swarmlog_model::{BundleId, LastEntry, Offset, Span, SubscriptionName, TopicId, TopicName};
+use swarmlog_model::{BundleId, SubscriptionName, TopicId};
 
 use super::Owner;
 use crate::cursor::Cursor;
-use crate::index::{IndexBlob, Section, TopicIndex};
+use crate::index::{IndexBlob, Section};
 use crate::job::Stores;
 use crate::log::LogPosition;
-use crate::state::{State, Subscription, SubscriptionId, Topic};
+use crate::state::{State, Subscription, SubscriptionId};
+use crate::tier::{HotStart, Tiers};
+use crate::topic::Topic;
 
 const VERSION: u8 = 1;
-
-struct TopicCopy {
-    id: TopicId,
-    name: TopicName,
-    last: Option<LastEntry>,
-    index: TopicIndex,
-}
 
 /// The job that stores a copy of the state.
 pub(crate) struct WriteCheckpoint {
@@ -26,14 +21,18 @@ pub(crate) struct WriteCheckpoint {
     position: LogPosition,
     /// Where ledgers have ended that the manifest may still list as open.
     ledger_ends: Vec<LogPosition>,
+    /// The ledgers before this one may go.
+    trim_end: LedgerId,
+    tiers: Tiers,
     last_topic_serial: u32,
     last_subscription: SubscriptionId,
-    topics: Vec<TopicCopy>,
+    topics: Vec<(TopicId, Topic)>,
     subscriptions: Vec<(SubscriptionId, Subscription)>,
 }
 
 pub(crate) struct Checkpointed {
     pub bytes: u64,
+    pub hot_start: HotStart,
     /// For each topic whose rows were stored.
     pub new_roots: Vec<(TopicId, Vec<Section>)>,
 }
@@ -44,18 +43,16 @@ impl WriteCheckpoint {
         state: &State,
         position: LogPosition,
         ledger_ends: Vec<LogPosition>,
+        trim_end: LedgerId,
     ) -> Self {
-        let topics = state.topics.iter().map(|(&id, topic)| TopicCopy {
-            id,
-            name: topic.name.clone(),
-            last: topic.last,
-            index: topic.index.clone(),
-        });
+        let topics = state.topics.iter().map(|(&id, topic)| (id, topic.without_subscriptions()));
         let durable = state.subscriptions.iter().filter(|(_, subscription)| subscription.durable);
         Self {
             owner,
             position,
             ledger_ends,
+            trim_end,
+            tiers: state.tiers.clone(),
             last_topic_serial: state.last_topic_serial,
             last_subscription: state.last_subscription,
             topics: topics.collect(),
@@ -70,22 +67,28 @@ impl WriteCheckpoint {
             let end = self.ledger_ends.iter().find(|end| end.ledger == ledger.id);
             ledger.frames.get_or_insert(end.map_or(0, |end| end.frames));
         }
-        let mut index = IndexBlob { generation: manifest.next, content: Vec::new() };
+        let (generation, hot_start) = (manifest.next, manifest.hot_start());
+        let mut index = IndexBlob { generation, hot_start, content: Vec::new() };
         let mut new_roots = Vec::new();
-        for topic in self.topics.iter_mut().filter(|topic| topic.index.has_recent_rows()) {
-            index.absorb(topic.id, &mut topic.index);
-            new_roots.push((topic.id, topic.index.roots.clone()));
+        for (id, topic) in self.topics.iter_mut().filter(|(_, topic)| topic.index.has_recent_rows())
+        {
+            index.absorb(*id, &mut topic.index);
+            new_roots.push((*id, topic.index.roots.clone()));
         }
         if !new_roots.is_empty() {
-            stores
-                .ledgers
-                .put_blob(manifest.blob(manifest.next, BlobKind::Index), &index.content)?;
+            stores.ledgers.put_blob(manifest.blob(generation, BlobKind::Index), &index.content)?;
+            let last = self.tiers.ledgers.back().map_or(LedgerId(0), |ledger| ledger.id);
+            let at = manifest.ledgers.partition_point(|ledger| ledger.id < last);
+            manifest.ledgers[at].indexes.push(generation);
         }
+        let (ledger, trim_end) = (self.position.ledger, self.trim_end);
         let content = block(VERSION, |out| self.encode(out));
-        stores.ledgers.put_blob(manifest.blob(manifest.next, BlobKind::Checkpoint), &content)?;
-        manifest.add_checkpoint();
+        stores.ledgers.put_blob(manifest.blob(generation, BlobKind::Checkpoint), &content)?;
+        manifest.add_checkpoint(ledger);
+        manifest.trim(trim_end);
+        let hot_start = manifest.hot_start();
         manifest.store(stores)?;
-        Ok(Checkpointed { bytes: content.len() as u64, new_roots })
+        Ok(Checkpointed { bytes: content.len() as u64, hot_start, new_roots })
     }
 
     fn encode(self, out: &mut Vec<u8>) {
@@ -95,14 +98,11 @@ impl WriteCheckpoint {
         out.put_number(self.position.last_frame.unwrap_or_default().0);
         out.put_number(self.last_topic_serial);
         out.put_number(self.last_subscription.0);
+        self.tiers.encode(out);
         out.put_count(self.topics.len());
-        for topic in self.topics {
-            out.put_number(topic.id.0);
-            out.put_counted(topic.name.as_str().as_bytes());
-            out.put_number(topic.last.map_or(0, |last| last.span.start.0));
-            out.put_number(topic.last.map_or(0, |last| last.span.count()));
-            out.put_number(topic.last.is_some_and(|last| last.is_batch));
-            Section::encode_list(&topic.index.roots, out);
+        for (id, topic) in self.topics {
+            out.put_number(id.0);
+            topic.encode(out);
         }
         out.put_count(self.subscriptions.len());
         for (id, subscription) in self.subscriptions {
@@ -124,18 +124,16 @@ pub(super) fn decode(bundle: BundleId, bytes: &[u8]) -> Result<(State, LogPositi
     let mut state = State::new(bundle);
     state.last_topic_serial = reader.number()?;
     state.last_subscription = SubscriptionId(reader.number()?);
+    state.tiers = Tiers::decode(&mut reader)?;
     reader.list(|reader| {
-        let (id, name) = (TopicId(reader.number()?), TopicName::parse(reader.text()?)?);
-        let span = Span::new(Offset(reader.number()?), reader.number()?);
-        let last = (span.count() > 0).then_some(LastEntry { span, is_batch: reader.byte()? == 1 });
-        let index = TopicIndex::of_roots(Section::decode_list(reader)?);
-        state.add_topic(id, Topic::new(name, last, index));
+        state.add_topic(TopicId(reader.number()?), Topic::decode(reader)?);
         Ok(())
     })?;
     reader.list(|reader| {
         let (id, topic) = (SubscriptionId(reader.number()?), TopicId(reader.number()?));
         let (name, cursor) = (SubscriptionName::parse(reader.text()?)?, Cursor::decode(reader)?);
-        state.add_subscription(id, Subscription { topic, name, durable: true, cursor })
+        state.add_subscription(id, Subscription { topic, name, durable: true, cursor });
+        Ok(())
     })?;
     Ok((state, LogPosition { ledger, frames, last_frame }))
 }

@@ -1,22 +1,27 @@
 //! A bundle's one metadata value: its ledgers and checkpoints.
 //!
 //! Every change reads the manifest afresh and applies its intent to that, so a write whose reply
-//! was lost does no harm. Blobs are deleted only after a manifest that releases them is stored.
+//! was lost does no harm. Ledgers and blobs are deleted only after a manifest that releases them
+//! is stored.
 
 use swarmlog_model::BundleId;
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
-use swarmlog_model::store::{BlobId, BlobKind, Generation, LedgerId, StoreError, Version};
+use swarmlog_model::store::{
+    BUNDLE_KEYS, BlobId, BlobKind, Generation, LedgerId, MetadataStore, StoreError, Version,
+};
 
 use crate::job::Stores;
+use crate::tier::HotStart;
 
 const VERSION: u8 = 1;
 const CHECKPOINTS_KEPT: usize = 2;
 
-#[derive(Clone, Copy, Debug)]
 pub(super) struct Ledger {
     pub id: LedgerId,
     /// Known once the ledger has ended.
     pub frames: Option<u64>,
+    /// The index blobs whose last rows lie in it, and which go with it.
+    pub indexes: Vec<Generation>,
 }
 
 pub(super) struct Manifest {
@@ -25,13 +30,22 @@ pub(super) struct Manifest {
     /// Names the next checkpoint. A failed attempt's blobs are overwritten by the next attempt.
     pub next: Generation,
     pub ledgers: Vec<Ledger>,
-    /// Oldest first.
-    pub checkpoints: Vec<Generation>,
+    /// Oldest first, each with the ledger in which its replay starts.
+    pub checkpoints: Vec<(Generation, LedgerId)>,
+    /// Whether the log has lost its beginning, so that only a checkpoint can start a replay.
+    pub is_trimmed: bool,
     released: Vec<BlobId>,
+    released_ledgers: Vec<LedgerId>,
 }
 
 fn key_of(bundle: BundleId) -> String {
-    format!("bundles/{bundle}")
+    format!("{BUNDLE_KEYS}{bundle}")
+}
+
+/// The bundles that have ever been opened.
+pub fn used_bundles(metadata: &dyn MetadataStore) -> Result<Vec<BundleId>, StoreError> {
+    let id_in = |(key, _): (String, _)| key[BUNDLE_KEYS.len()..].parse().ok().map(BundleId);
+    Ok(metadata.list(BUNDLE_KEYS)?.into_iter().filter_map(id_in).collect())
 }
 
 impl Manifest {
@@ -42,7 +56,9 @@ impl Manifest {
             next: Generation { epoch: 0, serial: 0 },
             ledgers: Vec::new(),
             checkpoints: Vec::new(),
+            is_trimmed: false,
             released: Vec::new(),
+            released_ledgers: Vec::new(),
         };
         if let Some((bytes, version)) = stores.metadata.get(&key_of(bundle))? {
             manifest.version = Some(version);
@@ -53,19 +69,54 @@ impl Manifest {
     }
 
     /// Stores the manifest unless another has changed it, then deletes what it releases.
-    pub fn store(self, stores: &Stores) -> Result<(), StoreError> {
+    pub fn store(mut self, stores: &Stores) -> Result<(), StoreError> {
         stores.metadata.put(&key_of(self.bundle), &self.encode(), self.version)?;
-        for &blob in &self.released {
-            if let Err(error) = stores.ledgers.delete_blob(blob) {
-                tracing::warn!(%blob, %error, "cannot delete a released blob yet");
-            }
-        }
+        self.forget_deleted(stores);
         Ok(())
     }
 
-    /// Drops the releases of a stored manifest that are carried out.
+    /// Carries out the releases of a stored manifest, and drops those that are done.
     pub fn forget_deleted(&mut self, stores: &Stores) {
-        self.released.retain(|&blob| stores.ledgers.delete_blob(blob).is_err());
+        let has_failed = |deleted: Result<(), StoreError>| {
+            deleted.inspect_err(|error| tracing::warn!(%error, "cannot delete yet")).is_err()
+        };
+        self.released.retain(|&blob| has_failed(stores.ledgers.delete_blob(blob)));
+        if !self.released_ledgers.is_empty()
+            && !has_failed(stores.ledgers.delete_ledgers(&self.released_ledgers))
+        {
+            self.released_ledgers.clear();
+        }
+    }
+
+    pub fn add_ledger(&mut self, stores: &Stores) -> Result<LedgerId, StoreError> {
+        let id = stores.ledgers.create_ledger()?;
+        self.ledgers.push(Ledger { id, frames: None, indexes: Vec::new() });
+        Ok(id)
+    }
+
+    /// There is at least one ledger.
+    pub fn hot_start(&self) -> HotStart {
+        let index = self.ledgers.iter().flat_map(|ledger| &ledger.indexes).min();
+        HotStart { ledger: self.ledgers[0].id, index: index.copied().unwrap_or(self.next) }
+    }
+
+    /// Releases the ledgers before `end`, as far as the older checkpoint does not need them.
+    pub fn trim(&mut self, end: LedgerId) {
+        let [(_, needed), _] = self.checkpoints[..] else { return };
+        let count = self.ledgers.partition_point(|ledger| ledger.id < end.min(needed));
+        for ledger in self.ledgers.drain(..count).collect::<Vec<_>>() {
+            self.is_trimmed = true;
+            self.released_ledgers.push(ledger.id);
+            let blobs = ledger.indexes.into_iter().map(|index| self.blob(index, BlobKind::Index));
+            self.released.extend(blobs.collect::<Vec<_>>());
+        }
+    }
+
+    /// Forgets all, so that a restore that was cut short can start again.
+    pub fn reset(&mut self, epoch: u32) -> Owner {
+        self.next = Generation { epoch, serial: 0 };
+        (self.ledgers, self.checkpoints, self.is_trimmed) = (Vec::new(), Vec::new(), true);
+        Owner { bundle: self.bundle, epoch }
     }
 
     pub fn blob(&self, generation: Generation, kind: BlobKind) -> BlobId {
@@ -81,8 +132,8 @@ impl Manifest {
     }
 
     /// Adds the checkpoint that [`Self::next`] names.
-    pub fn add_checkpoint(&mut self) {
-        self.checkpoints.push(self.next);
+    pub fn add_checkpoint(&mut self, ledger: LedgerId) {
+        self.checkpoints.push((self.next, ledger));
         self.next.serial += 1;
         if self.checkpoints.len() > CHECKPOINTS_KEPT {
             self.release_checkpoint(0);
@@ -90,48 +141,52 @@ impl Manifest {
     }
 
     pub fn release_checkpoint(&mut self, index: usize) {
-        let generation = self.checkpoints.remove(index);
+        let (generation, _) = self.checkpoints.remove(index);
         self.released.push(self.blob(generation, BlobKind::Checkpoint));
     }
 
     fn encode(&self) -> Vec<u8> {
-        let put_generation = |out: &mut Vec<u8>, generation: Generation| {
-            out.put_number(generation.epoch);
-            out.put_number(generation.serial);
-        };
         block(VERSION, |out| {
-            put_generation(out, self.next);
+            self.next.encode(out);
             out.put_count(self.ledgers.len());
             for ledger in &self.ledgers {
                 out.put_number(ledger.id.0);
                 out.put_number(ledger.frames.map_or(0, |frames| frames + 1));
+                out.put_count(ledger.indexes.len());
+                ledger.indexes.iter().for_each(|index| index.encode(out));
             }
             out.put_count(self.checkpoints.len());
-            self.checkpoints.iter().for_each(|&generation| put_generation(out, generation));
+            for (generation, ledger) in &self.checkpoints {
+                generation.encode(out);
+                out.put_number(ledger.0);
+            }
+            out.put_number(self.is_trimmed);
             out.put_count(self.released.len());
             for blob in &self.released {
-                put_generation(out, blob.generation);
+                blob.generation.encode(out);
                 out.put_number(blob.kind == BlobKind::Index);
             }
+            out.put_count(self.released_ledgers.len());
+            self.released_ledgers.iter().for_each(|ledger| out.put_number(ledger.0));
         })
     }
 
     fn decode(&mut self, bytes: &[u8]) -> Result<(), Malformed> {
-        let generation = |reader: &mut Reader| {
-            Ok::<_, Malformed>(Generation { epoch: reader.number()?, serial: reader.number()? })
-        };
         let mut reader = Reader::of_block(bytes, VERSION)?;
-        self.next = generation(&mut reader)?;
+        self.next = Generation::decode(&mut reader)?;
         self.ledgers = reader.list(|reader| {
-            let id = LedgerId(reader.number()?);
-            Ok(Ledger { id, frames: reader.number::<u64>()?.checked_sub(1) })
+            let (id, frames) = (LedgerId(reader.number()?), reader.number::<u64>()?.checked_sub(1));
+            Ok(Ledger { id, frames, indexes: reader.list(Generation::decode)? })
         })?;
-        self.checkpoints = reader.list(generation)?;
+        self.checkpoints =
+            reader.list(|reader| Ok((Generation::decode(reader)?, LedgerId(reader.number()?))))?;
+        self.is_trimmed = reader.byte()? == 1;
         self.released = reader.list(|reader| {
-            let generation = generation(reader)?;
+            let generation = Generation::decode(reader)?;
             let kind = if reader.byte()? == 1 { BlobKind::Index } else { BlobKind::Checkpoint };
             Ok(self.blob(generation, kind))
         })?;
+        self.released_ledgers = reader.list(|reader| reader.number().map(LedgerId))?;
         Ok(())
     }
 }
@@ -140,7 +195,7 @@ impl Manifest {
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Owner {
     pub bundle: BundleId,
-    epoch: u32,
+    pub epoch: u32,
 }
 
 impl Owner {
@@ -156,8 +211,7 @@ impl Owner {
     /// Lists a new ledger, while the old one is still being written.
     pub fn add_ledger(self, stores: &Stores) -> Result<LedgerId, StoreError> {
         let mut manifest = self.load_manifest(stores)?;
-        let id = stores.ledgers.create_ledger()?;
-        manifest.ledgers.push(Ledger { id, frames: None });
+        let id = manifest.add_ledger(stores)?;
         manifest.store(stores).map(|()| id)
     }
 }

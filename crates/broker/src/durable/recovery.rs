@@ -7,8 +7,8 @@ use swarmlog_model::BundleId;
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{BlobKind, LedgerId, StoreError, StoredFrame};
 
-use super::checkpoint;
-use super::manifest::{Ledger, Manifest, Owner};
+use super::checkpoint::{self, WriteCheckpoint};
+use super::manifest::{Manifest, Owner};
 use crate::job::Stores;
 use crate::log::{Deframer, LogPosition, Record};
 use crate::state::State;
@@ -44,10 +44,21 @@ pub(crate) fn recover(bundle: BundleId, stores: &Stores) -> Result<Recovered, St
         ledger.frames = Some(replay(&mut state, from, ledger.frames, stores)?);
     }
     let owner = manifest.take_over();
-    let ledger = stores.ledgers.create_ledger()?;
-    manifest.ledgers.push(Ledger { id: ledger, frames: None });
+    let ledger = manifest.add_ledger(stores)?;
+    state.tiers.trimmed_to(manifest.hot_start());
     manifest.store(stores)?;
     Ok(Recovered { state, owner, ledger, checkpoint_bytes })
+}
+
+/// Makes `state` the bundle's beginning, on a node that has never served it.
+pub(crate) fn install(state: &State, epoch: u32, stores: &Stores) -> Result<(), StoreError> {
+    let mut manifest = Manifest::load(state.bundle, stores)?;
+    let (owner, ledger) = (manifest.reset(epoch), manifest.add_ledger(stores)?);
+    manifest.store(stores)?;
+    let write =
+        || WriteCheckpoint::new(owner, state, LogPosition::start_of(ledger), Vec::new(), ledger);
+    // Twice, since there is no log to fall back on.
+    write().run(stores).and_then(|_| write().run(stores)).map(drop)
 }
 
 /// Falls back one step if the newest checkpoint cannot be read. The log behind both is kept.
@@ -57,7 +68,10 @@ fn load_base(
     stores: &Stores,
 ) -> Result<Base, StoreError> {
     let load_newest = |manifest: &Manifest| {
-        let Some(&generation) = manifest.checkpoints.last() else {
+        let Some(&(generation, _)) = manifest.checkpoints.last() else {
+            if manifest.is_trimmed {
+                return Err(StoreError::Damaged(format!("bundle {bundle} has no checkpoint")));
+            }
             return Ok(Base { state: State::new(bundle), position: None, checkpoint_bytes: 0 });
         };
         let blob = manifest.blob(generation, BlobKind::Checkpoint);
@@ -66,8 +80,9 @@ fn load_base(
             .map_err(|fault| fault.within(format_args!("blob {blob}")))?;
         Ok(Base { state, position: Some(position), checkpoint_bytes: bytes.len() as u64 })
     };
+    let has_fallback = manifest.checkpoints.len() > usize::from(manifest.is_trimmed);
     match load_newest(manifest) {
-        Err(error @ (StoreError::Damaged(_) | StoreError::Io(_))) => {
+        Err(error @ (StoreError::Damaged(_) | StoreError::Io(_))) if has_fallback => {
             tracing::error!(%bundle, %error, "replaying from before the newest checkpoint");
             manifest.release_checkpoint(manifest.checkpoints.len() - 1);
             load_newest(manifest)

@@ -1,4 +1,5 @@
-//! Decides when to write a checkpoint and when to start a new ledger, one job at a time.
+//! Decides when to write a checkpoint and when to start a new ledger, one job at a time. Each
+//! checkpoint also trims the ledgers that may go.
 
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ const BACKLOG_BYTES_MAX: u64 = 1 << 30;
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Activity {
     Idle,
-    /// After a failure, or on a full store.
+    /// After a failure.
     Resting {
         until: UnixMillis,
     },
@@ -36,6 +37,10 @@ pub(crate) struct Upkeep {
     activity: Activity,
     pub is_closing: bool,
     pub is_store_full: bool,
+    /// This ledger is to be sealed now, however small and young.
+    pub seal: Option<LedgerId>,
+    /// The ledgers before this one may go.
+    pub trim_end: LedgerId,
     checkpoint_bytes: u64,
     /// [`State::applied_bytes`] at the last checkpoint.
     checkpointed_bytes: u64,
@@ -53,6 +58,8 @@ impl Upkeep {
             activity: Activity::Idle,
             is_closing: false,
             is_store_full: false,
+            seal: None,
+            trim_end: LedgerId(0),
             checkpoint_bytes,
             checkpointed_bytes: 0,
             ledger_expires: None,
@@ -79,18 +86,31 @@ impl Upkeep {
             if backlog > 0 && !self.is_store_full {
                 self.start_checkpoint(turn);
             }
-        } else if self.is_store_full {
-            self.activity = Activity::Resting { until: turn.now + RETRY_AFTER };
         } else if turn.log.is_changing_ledger() {
             // The checkpoint that follows the change will do.
-        } else if !self.ledger_ends.is_empty() || backlog >= self.checkpoint_interval() {
-            self.start_checkpoint(turn);
-        } else if turn.log.ledger_bytes() >= self.options.ledger_bytes_max
-            || self.ledger_expires.is_some_and(|expires| expires <= turn.now)
+        } else if self.has_trimming_left(turn.state)
+            // On a full store, only what leads to room is worth its bytes.
+            || (!self.is_store_full
+                && (!self.ledger_ends.is_empty() || backlog >= self.checkpoint_interval()))
         {
+            self.start_checkpoint(turn);
+        } else if self.is_ledger_due(turn) {
             self.activity = Activity::AddingLedger;
             turn.run(Work::AddLedger(self.owner));
         }
+    }
+
+    fn is_ledger_due(&self, turn: &Turn) -> bool {
+        let (ledger, bytes) = (turn.log.applied().ledger, turn.log.ledger_bytes());
+        let has_entries = turn.state.tiers.ledgers.back().is_some_and(|last| last.id == ledger);
+        bytes >= self.options.ledger_bytes_max
+            || self.ledger_expires.is_some_and(|expires| expires <= turn.now)
+            || (self.seal == Some(ledger) && bytes > 0)
+            || (self.is_store_full && has_entries)
+    }
+
+    pub fn has_trimming_left(&self, state: &State) -> bool {
+        state.tiers.hot_start.ledger < self.trim_end
     }
 
     fn backlog(&self, state: &State) -> u64 {
@@ -108,7 +128,8 @@ impl Upkeep {
     fn start_checkpoint(&mut self, turn: &mut Turn) {
         self.activity = Activity::Checkpointing { applied_bytes: turn.state.applied_bytes };
         let (position, ends) = (turn.log.applied(), self.ledger_ends.clone());
-        turn.run(Work::Checkpoint(WriteCheckpoint::new(self.owner, turn.state, position, ends)));
+        let job = WriteCheckpoint::new(self.owner, turn.state, position, ends, self.trim_end);
+        turn.run(Work::Checkpoint(job));
     }
 
     pub fn checkpointed(&mut self, turn: &mut Turn, result: Result<Checkpointed, StoreError>) {
@@ -120,8 +141,11 @@ impl Upkeep {
         self.checkpointed_bytes = applied_bytes;
         self.ledger_ends.clear();
         for (topic, roots) in checkpointed.new_roots {
-            turn.state.topics.get_mut(&topic).expect("topics stay").index.replace_roots(roots);
+            if let Some(topic) = turn.state.topics.get_mut(&topic) {
+                topic.index.replace_roots(roots);
+            }
         }
+        turn.state.tiers.trimmed_to(checkpointed.hot_start);
     }
 
     pub fn ledger_added(&mut self, turn: &mut Turn, result: Result<LedgerId, StoreError>) {

@@ -8,9 +8,10 @@ use swarmlog_model::encoding::{Malformed, Reader, Writer, put_block};
 use swarmlog_model::store::{
     BlobId, BlobKind, FrameAddress, Generation, LedgerId, LedgerStore, Slice, StoreError,
 };
-use swarmlog_model::{BundleId, Offset, Span, TopicId, UnixMillis};
+use swarmlog_model::{BundleId, Offset, Reach, Target, TopicId};
 
-use super::{Reach, Row, Target, TopicIndex, reach_of, rows_from};
+use super::{Row, TopicIndex, reach_of, rows_from};
+use crate::tier::HotStart;
 
 const VERSION: u8 = 1;
 
@@ -33,25 +34,28 @@ pub(crate) struct Section {
 
 impl Page {
     fn encode(&self, out: &mut Vec<u8>) {
-        for number in [self.reach.end.0, self.reach.latest_time.0, self.bytes.start, self.bytes.end]
-        {
-            out.put_number(number);
-        }
+        self.reach.encode(Reach::default(), out);
+        out.put_number(self.bytes.start);
+        out.put_number(self.bytes.end);
     }
 
     fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
-        let (end, latest_time) = (Offset(reader.number()?), UnixMillis(reader.number()?));
-        Ok(Self { reach: Reach { end, latest_time }, bytes: reader.number()?..reader.number()? })
+        let reach = Reach::decode(Reach::default(), reader)?;
+        Ok(Self { reach, bytes: reader.number()?..reader.number()? })
     }
 }
 
 impl Section {
+    /// Stands for entries that only the archive has. No blob has so low a generation.
+    pub fn archived(reach: Reach) -> Self {
+        Self { reach, bytes: 0..0, generation: Generation::default(), height: 0 }
+    }
+
     pub fn encode_list(sections: &[Self], out: &mut Vec<u8>) {
         out.put_count(sections.len());
         for section in sections {
             Page { reach: section.reach, bytes: section.bytes.clone() }.encode(out);
-            out.put_number(section.generation.epoch);
-            out.put_number(section.generation.serial);
+            section.generation.encode(out);
             out.put_number(section.height);
         }
     }
@@ -59,7 +63,7 @@ impl Section {
     pub fn decode_list(reader: &mut Reader) -> Result<Vec<Self>, Malformed> {
         reader.list(|reader| {
             let Page { reach, bytes } = Page::decode(reader)?;
-            let generation = Generation { epoch: reader.number()?, serial: reader.number()? };
+            let generation = Generation::decode(reader)?;
             Ok(Self { reach, bytes, generation, height: reader.number()? })
         })
     }
@@ -68,6 +72,7 @@ impl Section {
 /// Builds the index blob of one checkpoint.
 pub(crate) struct IndexBlob {
     pub generation: Generation,
+    pub hot_start: HotStart,
     pub content: Vec<u8>,
 }
 
@@ -80,6 +85,9 @@ impl IndexBlob {
         };
         let pages: Vec<_> = index.pages.drain(..).map(store).collect();
         let Some(&Page { reach, .. }) = pages.last() else { return };
+        // Of the roots that have left the hot tier, the newest says where that begins.
+        let left = index.roots.partition_point(|root| root.generation < self.hot_start.index);
+        index.roots.drain(..left.saturating_sub(1));
         // As in counting in binary: the trees of height 0, 1, 2... carry over into the new one.
         let carried = index.roots.iter().rev().zip(0..).take_while(|(root, at)| root.height == *at);
         let height = carried.count();
@@ -108,35 +116,40 @@ impl IndexBlob {
     }
 }
 
-fn row_fields(row: &Row) -> [u64; 4] {
-    [row.span.start.0, row.latest_time.0, row.place.ledger.0, row.place.frame.0]
-}
-
 fn encode_rows(rows: &[Row], out: &mut Vec<u8>) {
     out.put_count(rows.len());
-    let mut previous = [0; 4];
+    let (mut earlier, mut ledger, mut frame) = (Reach::default(), 0, 0);
     for row in rows {
-        for (field, previous) in row_fields(row).into_iter().zip(&mut previous) {
-            out.put_number(field.wrapping_sub(std::mem::replace(previous, field)));
+        let Slice { skip, length, .. } = row.place;
+        row.reach.encode(std::mem::replace(&mut earlier, row.reach), out);
+        for (number, earlier) in
+            [(row.place.ledger.0, &mut ledger), (row.place.frame.0, &mut frame)]
+        {
+            out.put_number(number.wrapping_sub(std::mem::replace(earlier, number)));
         }
-        for number in [row.span.count(), row.place.skip, row.place.length] {
-            out.put_number(number);
-        }
+        [row.span().count(), skip, length].into_iter().for_each(|number| out.put_number(number));
     }
 }
 
 fn decode_rows(reader: &mut Reader) -> Result<Vec<Row>, Malformed> {
-    let mut fields = [0u64; 4];
+    let (mut reach, mut ledger, mut frame) = (Reach::default(), LedgerId(0), FrameAddress(0));
     reader.list(|reader| {
-        for field in &mut fields {
-            *field = field.wrapping_add(reader.number()?);
-        }
-        let [offset, time, ledger, frame] = fields;
-        let span = Span::new(Offset(offset), reader.number()?);
-        let (ledger, frame) = (LedgerId(ledger), FrameAddress(frame));
+        reach = Reach::decode(reach, reader)?;
+        ledger.0 = ledger.0.wrapping_add(reader.number()?);
+        frame.0 = frame.0.wrapping_add(reader.number()?);
+        let start = Offset(reach.end.0.saturating_sub(reader.number::<u32>()?.into()));
         let place = Slice { ledger, frame, skip: reader.number()?, length: reader.number()? };
-        Ok(Row { span, latest_time: UnixMillis(time), place })
+        Ok(Row { start, reach, place })
     })
+}
+
+/// How a walk has ended.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Walked {
+    ToTheEnd,
+    Stopped,
+    /// No row was visited: the target has left the hot tier, as has all before this offset.
+    Left(Offset),
 }
 
 /// All that a job needs to read one topic's stored index.
@@ -145,6 +158,7 @@ pub(crate) struct StoredIndex {
     pub bundle: BundleId,
     pub topic: TopicId,
     pub roots: Vec<Section>,
+    pub hot_start: HotStart,
 }
 
 impl StoredIndex {
@@ -154,8 +168,8 @@ impl StoredIndex {
         store: &dyn LedgerStore,
         target: Target,
         visit: &mut dyn FnMut(Row) -> bool,
-    ) -> Result<(), StoreError> {
-        self.walk_sections(store, &self.roots, target, visit).map(drop)
+    ) -> Result<Walked, StoreError> {
+        self.walk_sections(store, &self.roots, target, visit)
     }
 
     /// The error for a target that the roots promise and no row answers.
@@ -163,15 +177,17 @@ impl StoredIndex {
         StoreError::Damaged(format!("the index of topic {} lacks {target:?}", self.topic))
     }
 
-    /// Returns whether to go on.
     fn walk_sections(
         &self,
         store: &dyn LedgerStore,
         sections: &[Section],
         target: Target,
         visit: &mut dyn FnMut(Row) -> bool,
-    ) -> Result<bool, StoreError> {
+    ) -> Result<Walked, StoreError> {
         for section in sections.iter().filter(|section| !target.is_beyond(section.reach)) {
+            if section.generation < self.hot_start.index {
+                return Ok(Walked::Left(section.reach.end));
+            }
             let (children, pages) = self.read(store, section, &section.bytes, |reader| {
                 let children = Section::decode_list(reader)?;
                 if children.iter().any(|child| child.height >= section.height) {
@@ -179,17 +195,24 @@ impl StoredIndex {
                 }
                 Ok((children, reader.list(Page::decode)?))
             })?;
-            if !self.walk_sections(store, &children, target, visit)? {
-                return Ok(false);
+            match self.walk_sections(store, &children, target, visit)? {
+                Walked::ToTheEnd => {}
+                walked => return Ok(walked),
             }
             for page in pages.iter().filter(|page| !target.is_beyond(page.reach)) {
                 let rows = self.read(store, section, &page.bytes, decode_rows)?;
-                if !rows_from(&rows, target).iter().all(|row| visit(*row)) {
-                    return Ok(false);
+                let rows = rows_from(&rows, target);
+                if let Some(left) =
+                    rows.iter().rfind(|row| row.place.ledger < self.hot_start.ledger)
+                {
+                    return Ok(Walked::Left(left.reach.end));
+                }
+                if !rows.iter().all(|row| visit(*row)) {
+                    return Ok(Walked::Stopped);
                 }
             }
         }
-        Ok(true)
+        Ok(Walked::ToTheEnd)
     }
 
     fn read<T>(

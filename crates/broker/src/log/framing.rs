@@ -22,7 +22,7 @@ const MIDDLE: u8 = 2;
 const LAST: u8 = 3;
 
 /// Whether the record at `place` goes on in the frames that follow.
-pub(crate) fn spans_frames(place: Slice) -> bool {
+pub(super) fn spans_frames(place: Slice) -> bool {
     place.length as usize > ROOM_BYTES
 }
 

@@ -3,10 +3,11 @@
 use bytes::{BufMut, Bytes};
 use swarmlog_model::encoding::{Malformed, Reader, Writer};
 use swarmlog_model::{
-    Entry, Format, Layout, Offset, Parcel, Span, SubscriptionName, TopicId, TopicName, UnixMillis,
+    Mark, Offset, Parcel, Reach, Span, SubscriptionName, TopicId, TopicName, UnixMillis,
 };
 
 use crate::state::SubscriptionId;
+use crate::tier::{Archived, Collected};
 
 const PREFIX_BYTES: usize = 8;
 
@@ -17,6 +18,10 @@ const SUBSCRIPTION_DELETED: u8 = 4;
 const ACKNOWLEDGED: u8 = 5;
 const RETURNED: u8 = 6;
 const CURSOR_RESET: u8 = 7;
+const TOPIC_DELETED: u8 = 8;
+const EXPIRED: u8 = 9;
+const ARCHIVED: u8 = 10;
+const COLLECTED: u8 = 11;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) enum Record {
@@ -54,6 +59,18 @@ pub(crate) enum Record {
         id: SubscriptionId,
         floor: Offset,
     },
+    TopicDeleted {
+        topic: TopicId,
+    },
+    /// Has no effect if a subscription has meanwhile gone back before `start`.
+    Expired {
+        topic: TopicId,
+        start: Mark,
+        /// Of the entry at `start`, if there is one.
+        first: Reach,
+    },
+    Archived(Box<Archived>),
+    Collected(Collected),
 }
 
 impl Record {
@@ -81,14 +98,9 @@ impl Record {
             out.put_number(subject);
         };
         match self {
-            Self::Entry { topic, parcel: Parcel { offset, entry }, broker_time } => {
+            Self::Entry { topic, parcel, broker_time } => {
                 start(ENTRY, topic.0);
-                out.put_number(offset.0);
-                out.put_number(entry.count);
-                out.put_u8(entry.format as u8);
-                out.put_u8(entry.layout as u8);
-                out.put_u32_le(entry.key_hash);
-                out.put_number(entry.publish_time.0);
+                parcel.encode_head(out);
                 out.put_number(broker_time.0);
             }
             Self::TopicCreated { topic, name } => {
@@ -104,15 +116,29 @@ impl Record {
             Self::SubscriptionDeleted { id } => start(SUBSCRIPTION_DELETED, id.0),
             Self::Acknowledged { id, spans } => {
                 start(ACKNOWLEDGED, id.0);
-                encode_spans(spans, out);
+                Span::encode_list(spans, out);
             }
             Self::Returned { id, spans } => {
                 start(RETURNED, id.0);
-                encode_spans(spans, out);
+                Span::encode_list(spans, out);
             }
             Self::CursorReset { id, floor } => {
                 start(CURSOR_RESET, id.0);
                 out.put_number(floor.0);
+            }
+            Self::TopicDeleted { topic } => start(TOPIC_DELETED, topic.0),
+            Self::Expired { topic, start: mark, first } => {
+                start(EXPIRED, topic.0);
+                mark.encode(out);
+                first.encode(Reach::default(), out);
+            }
+            Self::Archived(archived) => {
+                start(ARCHIVED, 0);
+                archived.encode(out);
+            }
+            Self::Collected(collected) => {
+                start(COLLECTED, 0);
+                collected.encode(out);
             }
         }
     }
@@ -124,7 +150,10 @@ impl Record {
     }
 
     /// Reads and verifies one record. `keep` turns an entry's body into the bytes to hold on to.
-    pub fn decode(bytes: &[u8], keep: impl Fn(&[u8]) -> Bytes) -> Result<Self, Malformed> {
+    pub fn decode<'a>(
+        bytes: &'a [u8],
+        keep: impl FnOnce(&'a [u8]) -> Bytes,
+    ) -> Result<Self, Malformed> {
         let mut reader = Reader::new(bytes);
         let (length, checksum) = (reader.u32_le()?, reader.u32_le()?);
         let content = reader.take(length as usize)?;
@@ -149,7 +178,7 @@ impl Record {
         Ok(match kind {
             ENTRY => Self::Entry {
                 topic: TopicId(subject),
-                parcel: Parcel { offset: Offset(fields.number()?), entry: decode_entry(fields)? },
+                parcel: Parcel::decode_head(fields)?,
                 broker_time: UnixMillis(fields.number()?),
             },
             TOPIC_CREATED => Self::TopicCreated {
@@ -163,48 +192,18 @@ impl Record {
                 floor: Offset(fields.number()?),
             },
             SUBSCRIPTION_DELETED => Self::SubscriptionDeleted { id },
-            ACKNOWLEDGED => Self::Acknowledged { id, spans: decode_spans(fields)? },
-            RETURNED => Self::Returned { id, spans: decode_spans(fields)? },
+            ACKNOWLEDGED => Self::Acknowledged { id, spans: Span::decode_list(fields)? },
+            RETURNED => Self::Returned { id, spans: Span::decode_list(fields)? },
             CURSOR_RESET => Self::CursorReset { id, floor: Offset(fields.number()?) },
+            TOPIC_DELETED => Self::TopicDeleted { topic: TopicId(subject) },
+            EXPIRED => Self::Expired {
+                topic: TopicId(subject),
+                start: Mark::decode(fields)?,
+                first: Reach::decode(Reach::default(), fields)?,
+            },
+            ARCHIVED => Self::Archived(Box::new(Archived::decode(fields)?)),
+            COLLECTED => Self::Collected(Collected::decode(fields)?),
             _ => return Err(Malformed::Unknown { what: "record kind", value: kind.into() }),
         })
     }
-}
-
-fn decode_entry(fields: &mut Reader) -> Result<Entry, Malformed> {
-    Ok(Entry {
-        count: fields.number()?,
-        format: match fields.byte()? {
-            1 => Format::Pulsar,
-            other => return Err(Malformed::Unknown { what: "entry format", value: other.into() }),
-        },
-        layout: match fields.byte()? {
-            0 => Layout::Single,
-            1 => Layout::Batch,
-            other => return Err(Malformed::Unknown { what: "entry layout", value: other.into() }),
-        },
-        key_hash: fields.u32_le()?,
-        publish_time: UnixMillis(fields.number()?),
-        checksum: 0,
-        body: Bytes::new(),
-    })
-}
-
-fn encode_spans(spans: &[Span], out: &mut Vec<u8>) {
-    out.put_count(spans.len());
-    let mut previous_end = 0;
-    for span in spans {
-        out.put_number(span.start.0 - previous_end);
-        out.put_number(span.end.0 - span.start.0);
-        previous_end = span.end.0;
-    }
-}
-
-fn decode_spans(fields: &mut Reader) -> Result<Vec<Span>, Malformed> {
-    let mut end = 0u64;
-    fields.list(|fields| {
-        let start = end.saturating_add(fields.number()?);
-        end = start.saturating_add(fields.number()?);
-        Ok(Span { start: Offset(start), end: Offset(end) })
-    })
 }

@@ -27,6 +27,7 @@ fn parcel(packed: &Packed, body: Bytes) -> Parcel {
     let entry = Entry {
         format: Format::Pulsar,
         layout: Layout::Batch,
+        is_compressed: packed.metadata.compression.is_some(),
         count: packed.count(),
         key_hash: 0,
         publish_time: UnixMillis(7),

@@ -79,6 +79,8 @@ pub struct EntryHeader {
     pub publish_time: Option<u64>,
     #[prost(bytes = "bytes", optional, tag = 6)]
     pub partition_key: Option<Bytes>,
+    #[prost(int32, optional, tag = 8)]
+    pub compression: Option<i32>,
     #[prost(int32, optional, tag = 11)]
     pub num_messages_in_batch: Option<i32>,
     #[prost(bytes = "bytes", optional, tag = 18)]

@@ -237,5 +237,15 @@ fn inspect(now: UnixMillis, rest: Bytes, body_bytes_max: usize) -> Result<Entry,
     let key_hash =
         dispatch_hash(header.ordering_key.as_deref(), header.partition_key.as_deref(), producer);
     let publish_time = UnixMillis(publish_time);
-    Ok(Entry { format: Format::Pulsar, layout, count, key_hash, publish_time, checksum, body })
+    let is_compressed = header.compression.is_some_and(|codec| codec != 0);
+    Ok(Entry {
+        format: Format::Pulsar,
+        layout,
+        is_compressed,
+        count,
+        key_hash,
+        publish_time,
+        checksum,
+        body,
+    })
 }

@@ -12,9 +12,10 @@ pub const UNASKED: u64 = u64::MAX;
 fn code(kind: RefusalKind) -> i32 {
     (match kind {
         RefusalKind::InvalidName => ServerError::InvalidTopicName,
-        RefusalKind::NotAllowed | RefusalKind::Unsupported | RefusalKind::TopicExists => {
-            ServerError::NotAllowedError
-        }
+        RefusalKind::NotAllowed
+        | RefusalKind::Unsupported
+        | RefusalKind::TopicExists
+        | RefusalKind::TopicInUse => ServerError::NotAllowedError,
         RefusalKind::UnsupportedSchema => ServerError::IncompatibleSchema,
         RefusalKind::BadChecksum => ServerError::ChecksumError,
         RefusalKind::TopicNotFound => ServerError::TopicNotFound,

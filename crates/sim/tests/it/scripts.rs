@@ -17,6 +17,7 @@ use std::error::Error;
 use std::fmt::Write;
 
 use goldenscript::ArgumentConsumer;
+use swarmlog_archive::ArchiveOptions;
 use swarmlog_broker::BundleOptions;
 use swarmlog_disk::JournalOptions;
 use swarmlog_model::{
@@ -24,8 +25,8 @@ use swarmlog_model::{
     Offset, OpenProducer, ProducerId, Refusal, RequestId, SessionId, Start, Subscribe,
     SubscriptionName, SubscriptionType, Ticket, TopicId, TopicName, UnixMillis,
 };
-use swarmlog_sim::Node;
 use swarmlog_sim::payload::{self, Message};
+use swarmlog_sim::{Node, NodeOptions, Plant};
 
 type Outcome<T = ()> = Result<T, Box<dyn Error>>;
 
@@ -99,7 +100,9 @@ fn next<T: std::str::FromStr<Err: std::fmt::Display>>(words: &mut ArgumentConsum
 impl Script {
     fn new() -> Self {
         let journal = JournalOptions { sync: true, segment_bytes: 1 << 20, reserve_bytes: 1 };
-        let mut node = Node::new(fastrand::Rng::with_seed(0), 1, BundleOptions::default(), journal);
+        let (bundle, archive) = (BundleOptions::default(), ArchiveOptions::default());
+        let options = NodeOptions { bundle_count: 1, bundle, journal, archive };
+        let mut node = Node::new(fastrand::Rng::with_seed(0), options, Plant::Nothing);
         node.start().unwrap();
         let (clients, topic_ids, said) = Default::default();
         Self { node, clients, topic_ids, is_stalled: false, said }

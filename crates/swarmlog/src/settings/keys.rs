@@ -1,17 +1,14 @@
 //! Every key that swarmlog knows, and what it does with it.
 
-use std::fmt::Display;
-use std::net::{IpAddr, Ipv4Addr};
-use std::ops::RangeInclusive;
-use std::str::FromStr;
-use std::time::Duration;
-
-use anyhow::{Context, bail, ensure};
 use swarmlog_broker::CacheBudget;
 use swarmlog_model::limits::{MESSAGE_BYTES_MAX, PARTITIONS_MAX};
 
 use self::Handling::{Ignored, Unsupported, Value, ValueOrEmpty};
-use super::Settings;
+use super::values::{
+    age_bound, bound, connections, delay, duration, flag, host, ip_address, megabytes, number,
+    period, port, topic_type,
+};
+use super::{Settings, archive};
 
 type Apply = fn(&mut Settings, &str) -> anyhow::Result<()>;
 
@@ -34,6 +31,18 @@ macro_rules! set {
         }
     };
 }
+
+pub const RETENTION_TIME: &str = "defaultRetentionTimeInMinutes";
+const HOT_BYTES: &str = "managedLedgerOffloadAutoTriggerSizeThresholdBytes";
+const HOT_AGE: &str = "managedLedgerOffloadThresholdInSeconds";
+const UPLOADS: &str = "managedLedgerOffloadMaxThreads";
+
+/// Other spellings that are in use, each with the usual one.
+pub const ALIASES: &[(&str, &str)] = &[
+    ("managedLedgerOffloadThresholdInBytes", HOT_BYTES),
+    ("managedLedgerOffloadTimeInMinutes", HOT_AGE),
+    ("managedLedgerMaxActiveOffloadOperations", UPLOADS),
+];
 
 pub const KEYS: &[(&str, Handling)] = &[
     ("bindAddress", Value(set!(server.bind_address, ip_address))),
@@ -77,6 +86,66 @@ pub const KEYS: &[(&str, Handling)] = &[
         "maxMessagePublishBufferSizeInMB",
         Value(set!(server.publish_buffer_bytes, |text| Ok(megabytes(text, 1)? as usize))),
     ),
+    (RETENTION_TIME, Value(set!(server.bundle.retention.age, |text| age_bound(text, 60)))),
+    (
+        "defaultRetentionSizeInMB",
+        Value(set!(server.bundle.retention.topic_bytes, |text| bound(text, 1 << 20))),
+    ),
+    (
+        "ttlDurationDefaultInSeconds",
+        Value(set!(server.bundle.retention.ttl, |text| Ok(
+            age_bound(text, 1)?.filter(|ttl| !ttl.is_zero())
+        ))),
+    ),
+    (
+        "retentionCheckIntervalInSeconds",
+        Value(set!(server.bundle.retention.check_interval, |text| duration(text, 1))),
+    ),
+    ("managedLedgerOffloadDriver", Value(set!(archive.driver, archive::driver))),
+    ("fileSystemURI", Value(set!(archive.directory, |text| archive::directory(text).map(Some)))),
+    ("s3ManagedLedgerOffloadBucket", Value(set!(archive.bucket, |text| Ok(Some(text.into()))))),
+    ("s3ManagedLedgerOffloadRegion", Value(set!(archive.region, |text| Ok(Some(text.into()))))),
+    (
+        "s3ManagedLedgerOffloadServiceEndpoint",
+        Value(set!(archive.endpoint, |text| Ok(Some(text.into())))),
+    ),
+    ("s3ManagedLedgerOffloadUseInstanceRole", Value(set!(archive.uses_role, flag))),
+    (
+        "s3ManagedLedgerOffloadMaxBlockSizeInBytes",
+        Value(set!(archive.options.object_bytes_max, |text| number(text, 1 << 10..=1 << 30))),
+    ),
+    (HOT_BYTES, Value(set!(server.bundle.hot.bytes, |text| bound(text, 1)))),
+    (
+        "managedLedgerOffloadThresholdInBytes",
+        Value(set!(server.bundle.hot.bytes, |text| bound(text, 1))),
+    ),
+    (HOT_AGE, Value(set!(server.bundle.hot.age, |text| age_bound(text, 1)))),
+    (
+        "managedLedgerOffloadTimeInMinutes",
+        Value(set!(server.bundle.hot.age, |text| age_bound(text, 60))),
+    ),
+    (
+        "managedLedgerOffloadDeletionLagMs",
+        Value(set!(server.bundle.hot.deletion_lag, |text| delay(text, 1))),
+    ),
+    (UPLOADS, Value(set!(server.uploads_max, |text| number(text, 1..=256)))),
+    (
+        "managedLedgerMaxActiveOffloadOperations",
+        Value(set!(server.uploads_max, |text| number(text, 1..=256))),
+    ),
+    ("archivePrefix", Value(set!(archive.options.prefix, archive::prefix))),
+    (
+        "archivePurgeDelaySeconds",
+        Value(set!(archive.options.purge_delay, |text| delay(text, 1000))),
+    ),
+    (
+        "archiveCacheSizeMB",
+        Value(set!(archive.options.cache_bytes, |text| Ok(megabytes(text, 0)? as usize))),
+    ),
+    (
+        "coldReadMinMBPerSecond",
+        Value(set!(server.cold_bytes_per_second_min, |text| megabytes(text, 1))),
+    ),
     ("authenticationEnabled", Unsupported("logins")),
     ("authorizationEnabled", Unsupported("logins")),
     ("brokerServicePortTls", Unsupported("TLS")),
@@ -84,79 +153,7 @@ pub const KEYS: &[(&str, Handling)] = &[
     ("brokerDeduplicationEnabled", Unsupported("deduplication")),
     ("metadataStoreUrl", Unsupported("running as a cluster")),
     ("bookkeeperMetadataServiceUri", Unsupported("running as a cluster")),
-    ("defaultRetentionTimeInMinutes", Ignored("it keeps every message")),
-    ("defaultRetentionSizeInMB", Ignored("it keeps every message")),
-    ("managedLedgerOffloadDriver", Ignored("it keeps all data in the data directory")),
     ("kafkaServicePort", Ignored("it has no Kafka listener")),
     ("otlpGrpcPort", Ignored("it has no OTLP listener")),
     ("otlpHttpPort", Ignored("it has no OTLP listener")),
 ];
-
-pub fn is_off(text: &str) -> bool {
-    text.is_empty() || text.eq_ignore_ascii_case("false")
-}
-
-fn number<N: FromStr + PartialOrd + Display>(
-    text: &str,
-    range: RangeInclusive<N>,
-) -> anyhow::Result<N> {
-    let parsed = text.parse().ok().filter(|number| range.contains(number));
-    parsed.with_context(|| {
-        format!("expected a whole number from {} to {}, found {text:?}", range.start(), range.end())
-    })
-}
-
-fn megabytes(text: &str, least: u64) -> anyhow::Result<u64> {
-    number(text, least..=u32::MAX.into()).map(|megabytes| megabytes << 20)
-}
-
-fn duration(text: &str, unit_seconds: u64) -> anyhow::Result<Duration> {
-    number(text, 1..=1_000_000).map(|count: u64| Duration::from_secs(count * unit_seconds))
-}
-
-fn port(text: &str) -> anyhow::Result<Option<u16>> {
-    (!text.is_empty()).then(|| number(text, 0..=u16::MAX)).transpose()
-}
-
-/// Pulsar's 0 is no limit; here that is the highest limit.
-fn connections(text: &str) -> anyhow::Result<usize> {
-    const HIGHEST: usize = 10_000_000;
-    number(text, 0..=HIGHEST).map(|limit| if limit == 0 { HIGHEST } else { limit })
-}
-
-/// The time between two events at a rate per second, where 0 is no limit.
-fn period(text: &str) -> anyhow::Result<Duration> {
-    match text.parse::<f64>() {
-        Ok(0.0) => Ok(Duration::ZERO),
-        Ok(rate @ 0.001..) => Ok(Duration::from_secs_f64(1.0 / rate)),
-        _ => bail!("expected 0, or a rate per second of at least 0.001, found {text:?}"),
-    }
-}
-
-fn flag(text: &str) -> anyhow::Result<bool> {
-    let parsed = text.to_ascii_lowercase().parse().ok();
-    parsed.with_context(|| format!("expected true or false, found {text:?}"))
-}
-
-fn topic_type(text: &str) -> anyhow::Result<bool> {
-    match text.to_ascii_lowercase().replace('_', "-").as_str() {
-        "partitioned" => Ok(true),
-        "non-partitioned" => Ok(false),
-        _ => bail!("expected partitioned or non-partitioned, found {text:?}"),
-    }
-}
-
-fn ip_address(text: &str) -> anyhow::Result<IpAddr> {
-    let parsed =
-        if text == "localhost" { Some(Ipv4Addr::LOCALHOST.into()) } else { text.parse().ok() };
-    parsed.with_context(|| format!("expected an IP address, found {text:?}"))
-}
-
-fn host(text: &str) -> anyhow::Result<String> {
-    let is_name = text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-    ensure!(
-        text.len() <= 253 && (is_name || text.parse::<IpAddr>().is_ok()),
-        "expected a name of letters, digits and ._- or an IP address, found {text:?}"
-    );
-    Ok(text.into())
-}

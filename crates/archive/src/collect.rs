@@ -1,0 +1,82 @@
+//! The only code that deletes a bundle's objects. It goes by a head that the log has committed.
+
+use std::ops::Range;
+
+use roaring::RoaringTreemap;
+use swarmlog_model::store::{Generation, StoreError};
+
+use crate::archive::Archive;
+use crate::catalog::Head;
+use crate::keys::{Kind, ObjectId, name_of, parse_name};
+
+const ORPHANS_MAX: usize = 10_000;
+
+#[derive(Debug, Default)]
+pub struct Collected {
+    /// To be tried again.
+    pub left: Vec<ObjectId>,
+    /// Why one of those is left.
+    pub failure: Option<StoreError>,
+    /// There are more orphans: too many for one sweep, or newer than the head. Those go only once
+    /// a later head is committed, so that the newest head in the bucket is always whole.
+    pub has_more: bool,
+}
+
+impl Archive {
+    /// Deletes what commits have released. With `sweep`, also each object between those
+    /// generations that `head` does not lead to: what failed attempts and crashes have left.
+    pub fn collect(
+        &self,
+        head: &Head,
+        mut doomed: Vec<ObjectId>,
+        sweep: Option<Range<Generation>>,
+    ) -> Result<Collected, StoreError> {
+        let mut collected = Collected::default();
+        if let Some(sweep) = sweep {
+            collected.has_more = self.find_orphans(head, sweep, &mut doomed)?;
+        }
+        doomed.sort_by_key(|id| id.generation);
+        doomed.dedup();
+        let results = self.shelf.delete(doomed.iter().map(|id| id.key(head.bundle)));
+        for (id, result) in doomed.into_iter().zip(results) {
+            if let Err(error) = result {
+                collected.left.push(id);
+                collected.failure = Some(error);
+            }
+        }
+        Ok(collected)
+    }
+
+    /// Finds none unless the whole of the tree that matters could be read.
+    fn find_orphans(
+        &self,
+        head: &Head,
+        Range { start: after, end }: Range<Generation>,
+        orphans: &mut Vec<ObjectId>,
+    ) -> Result<bool, StoreError> {
+        let number = |Generation { epoch, serial }| u64::from(epoch) << 32 | u64::from(serial);
+        let (bundle, mut reached) = (head.bundle, RoaringTreemap::new());
+        self.visit_branches(bundle, &self.catalog_at(head)?.content.children, &mut |branch| {
+            reached.insert(number(branch.id().generation));
+            branch.id().generation > after
+        })?;
+        reached.insert(number(head.generation()));
+        let (mut has_more, limit) = (false, orphans.len() + ORPHANS_MAX);
+        for kind in [Kind::Head, Kind::Node, Kind::Data] {
+            let after = Some(name_of(bundle, after));
+            self.shelf.list(&kind.folder(bundle), after.as_deref(), &mut |name, _| {
+                match parse_name(name).filter(|(owner, at)| *owner == bundle && *at < end) {
+                    Some((_, generation)) if reached.contains(number(generation)) => {}
+                    Some((_, generation))
+                        if generation < head.generation() && orphans.len() < limit =>
+                    {
+                        orphans.push(ObjectId { kind, generation });
+                    }
+                    Some(_) => has_more = true,
+                    None => {}
+                }
+            })?;
+        }
+        Ok(has_more)
+    }
+}

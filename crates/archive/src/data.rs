@@ -1,0 +1,114 @@
+//! A data object: for each topic its blocks and a page of their rows, then one row per topic.
+
+use std::collections::BTreeMap;
+
+use bytes::Bytes;
+use swarmlog_model::encoding::Malformed;
+use swarmlog_model::{BundleId, Extent, TopicId};
+
+use crate::block::{BLOCK_BYTES, Block, Draft, LoggedEntry, Standing};
+use crate::keys::ObjectId;
+use crate::node::{Branch, Contents};
+use crate::page::{Assembly, Row, decode_table, encode_table, open_trailer, size_by};
+
+#[derive(Default)]
+struct TopicBlocks {
+    sealed: Vec<(Extent, Vec<u8>)>,
+    draft: Option<Draft>,
+}
+
+/// Gathers entries in any order of topics.
+#[derive(Default)]
+pub(crate) struct DataWriter {
+    topics: BTreeMap<TopicId, TopicBlocks>,
+    /// Drafts count in full, and sealed blocks as they will be stored.
+    pub held_bytes: usize,
+    contents: Contents,
+}
+
+impl DataWriter {
+    pub fn is_empty(&self) -> bool {
+        self.topics.is_empty()
+    }
+
+    /// Adds the entry that follows `standing`, and moves that on.
+    pub fn push(&mut self, topic: TopicId, standing: &mut Standing, entry: &LoggedEntry) {
+        let blocks = self.topics.entry(topic).or_default();
+        let draft = blocks.draft.get_or_insert_with(|| Draft::new(*standing, entry));
+        self.held_bytes -= draft.size();
+        draft.push(standing, entry);
+        self.held_bytes += draft.size();
+        self.contents.messages += u64::from(entry.parcel.entry.count);
+        self.contents.log_bytes += u64::from(entry.log_bytes);
+        // Sealed before the next entry of this size would double the draft's buffer.
+        if draft.size() + entry.body.len() >= BLOCK_BYTES {
+            self.seal(topic);
+        }
+    }
+
+    pub fn seal(&mut self, topic: TopicId) {
+        if let Some(blocks) = self.topics.get_mut(&topic)
+            && let Some(draft) = blocks.draft.take()
+        {
+            self.held_bytes -= draft.size();
+            let (extent, piece) = draft.seal(topic);
+            self.held_bytes += piece.len();
+            blocks.sealed.push((extent, piece));
+        }
+    }
+
+    pub fn finish(self, bundle: BundleId, id: ObjectId) -> (Branch, Vec<Bytes>) {
+        let (mut assembly, mut table) = (Assembly::new(id), Vec::new());
+        for (topic, TopicBlocks { sealed, draft }) in self.topics {
+            let blocks = sealed.into_iter().chain(draft.map(|draft| draft.seal(topic)));
+            let add = |(extent, piece)| Row { extent, is_block: true, place: assembly.add(piece) };
+            let page = [(topic, blocks.map(add).collect::<Vec<_>>())];
+            // A quiet topic's one block is pointed to directly, which saves its reader a request.
+            let row = match page[0].1[..] {
+                [only] => only,
+                ref rows => Row::over(rows, assembly.add_page(&page)),
+            };
+            table.push((topic, vec![row]));
+        }
+        let assembled = assembly.finish(bundle, |out| encode_table(&table, out));
+        let trailer = assembled.trailer;
+        let contents = Contents { objects: 1, stored_bytes: size_by(trailer), ..self.contents };
+        let rows = table.into_iter().map(|(topic, rows)| (topic, rows[0])).collect();
+        (Branch::new(trailer, 0, contents, rows), assembled.chunks)
+    }
+}
+
+/// A data object that was read whole.
+pub(crate) struct DataObject(Bytes);
+
+impl DataObject {
+    pub fn open(bundle: BundleId, branch: &Branch, bytes: Bytes) -> Result<Self, Malformed> {
+        let table = decode_table(&mut open_trailer(bundle, branch.trailer, &bytes)?)?;
+        let listed = table.iter().flat_map(|(topic, rows)| rows.iter().map(|row| (*topic, *row)));
+        if !listed.eq(branch.rows.iter().copied()) {
+            return Err(Malformed::invalid("it does not hold what the catalog says"));
+        }
+        Ok(Self(bytes))
+    }
+
+    /// Visits the blocks that a row of the object's branch leads to.
+    pub fn visit_blocks(
+        &self,
+        topic: TopicId,
+        row: &Row,
+        mut visit: impl FnMut(&Block) -> Result<(), Malformed>,
+    ) -> Result<(), Malformed> {
+        let mut rows = vec![*row];
+        if !row.is_block {
+            let page = decode_table(&mut row.place.open(&row.place.within(&self.0)?)?)?;
+            rows = page.into_iter().flat_map(|(_, rows)| rows).collect();
+            let is_local = |block: &Row| block.is_block && block.place.object == row.place.object;
+            if rows.is_empty() || Row::over(&rows, row.place) != *row || !rows.iter().all(is_local)
+            {
+                return Err(Malformed::invalid("a page in it does not hold what its index says"));
+            }
+        }
+        rows.iter()
+            .try_for_each(|row| visit(&Block::open(topic, row, &row.place.within(&self.0)?)?))
+    }
+}

@@ -1,0 +1,131 @@
+//! One change of a bundle's archive. It uploads new objects and then a head, and deletes nothing.
+//! Until the bundle has committed that head in its log, the old one stands.
+
+mod pack;
+mod rewrite;
+mod tidy;
+mod uploads;
+
+use swarmlog_model::store::{Generation, StoreError};
+use swarmlog_model::{BundleId, LastEntry, TopicId, UnixMillis};
+
+use self::tidy::Tidying;
+use self::uploads::Uploads;
+use crate::archive::Archive;
+use crate::block::LoggedEntry;
+use crate::catalog::{Head, HeadContent};
+use crate::data::DataWriter;
+use crate::keys::ObjectId;
+use crate::snapshot::Snapshot;
+
+/// What the bundle must commit.
+#[derive(Debug)]
+pub struct Commit {
+    pub head: Head,
+    /// What the old head led to and the new one does not. To be deleted after the commit.
+    pub released: Vec<ObjectId>,
+    /// When tidying has something to do, if no more expires.
+    pub tidy_at: Option<UnixMillis>,
+    /// Objects that had to be left as they are. The attempt may have left orphans.
+    pub faults: Vec<StoreError>,
+}
+
+pub struct Transaction<'a> {
+    uploads: Uploads<'a>,
+    content: HeadContent,
+    writer: DataWriter,
+    tidy_at: Option<UnixMillis>,
+    faults: Vec<StoreError>,
+}
+
+impl<'a> Transaction<'a> {
+    /// Objects are named from `next` on, which moves past every name that is tried. The snapshot
+    /// is from after the last entry that will be added.
+    pub fn begin(
+        archive: &'a Archive,
+        bundle: BundleId,
+        head: Option<&Head>,
+        next: &'a mut Generation,
+        snapshot: Snapshot,
+    ) -> Result<Self, StoreError> {
+        let mut content = match head {
+            Some(head) => archive.catalog_at(head)?.content,
+            None => check_unused(archive, bundle, *next).map(|()| HeadContent::default())?,
+        };
+        content.archived.retain(|topic, _| snapshot.topics.contains_key(topic));
+        content.snapshot = snapshot;
+        let uploads = Uploads::new(archive, bundle, next, head, content.tally);
+        Ok(Self {
+            uploads,
+            content,
+            writer: DataWriter::default(),
+            tidy_at: None,
+            faults: Vec::new(),
+        })
+    }
+
+    /// Takes the log's next entry. One that has expired only extends the chain.
+    pub fn add(&mut self, topic: TopicId, entry: &LoggedEntry) -> Result<(), StoreError> {
+        let Some(saved) = self.content.snapshot.topics.get(&topic) else { return Ok(()) };
+        let archived = self.content.archived.entry(topic).or_default();
+        let (span, standing) = (entry.parcel.span(), &mut archived.standing);
+        if span.start != saved.skip_gaps(standing.reach.end) {
+            let (name, end) = (&saved.name, standing.reach.end);
+            let fault =
+                format!("the log of {name} goes on at {span}, but its archive ends at {end}");
+            return Err(StoreError::Damaged(fault));
+        }
+        archived.last = Some(LastEntry::of(&entry.parcel));
+        match span.end <= saved.start.offset {
+            true => standing.pass(entry, &mut Vec::new()),
+            false => self.writer.push(topic, standing, entry),
+        }
+        if self.writer.held_bytes >= self.uploads.archive.options.object_bytes_max {
+            self.upload_gathered()?;
+        }
+        Ok(())
+    }
+
+    fn upload_gathered(&mut self) -> Result<(), StoreError> {
+        if !self.writer.is_empty() {
+            self.content.children.push(self.uploads.put_data(std::mem::take(&mut self.writer))?);
+            self.uploads.tally.uploads += 1;
+        }
+        Ok(())
+    }
+
+    /// Drops dead objects, rewrites those that are due, and merges small ones; a bounded amount.
+    /// With `purges_all`, no expired or deleted entry waits for its delay.
+    pub fn tidy(&mut self, purges_all: bool) -> Result<(), StoreError> {
+        self.upload_gathered()?;
+        let mut tidying = Tidying::new(&mut self.uploads, &self.content.snapshot, purges_all);
+        self.content.children = tidying.tidy_head(std::mem::take(&mut self.content.children))?;
+        (self.tidy_at, self.faults) = (tidying.again_at, tidying.faults);
+        Ok(())
+    }
+
+    pub fn finish(mut self) -> Result<Commit, StoreError> {
+        self.upload_gathered()?;
+        pack::pack(&mut self.uploads, &mut self.content.children)?;
+        let HeadContent { children, snapshot, .. } = &self.content;
+        let size_max = self.uploads.archive.options.object_bytes_max;
+        if self.faults.is_empty() && tidy::mergeable_tail(children, size_max).is_some() {
+            self.tidy_at = Some(snapshot.taken_at);
+        }
+        let (head, released) = self.uploads.put_head(self.content)?;
+        Ok(Commit { head, released, tidy_at: self.tidy_at, faults: self.faults })
+    }
+}
+
+/// A bundle without a head may find its own first attempt in the bucket, but nothing later.
+fn check_unused(archive: &Archive, bundle: BundleId, next: Generation) -> Result<(), StoreError> {
+    match archive.newest_catalog(bundle)? {
+        Some(found) if found.content.tally.heads > 1 || found.head.generation() >= next => {
+            Err(StoreError::Denied(format!(
+                "{archive} holds more of bundle {bundle} than the data directory knows of; if \
+                 that is an old copy, use `swarmlog archive restore` in its place"
+            )))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,99 @@
+//! Makes a bundle anew from its newest head.
+//!
+//! The bucket cannot know what was given out after that head, so offsets, topic ids and epochs
+//! all jump ahead. The jump is written to the bucket first, and so a second restore jumps again.
+
+use std::sync::Arc;
+
+use swarmlog_archive::{Catalog, HeadContent, SavedTopic};
+use swarmlog_model::encoding::{Malformed, Reader};
+use swarmlog_model::store::{Generation, StoreError};
+use swarmlog_model::{BundleId, Offset, Span, TopicName, UnixMillis};
+
+use super::upload::{Task, Upload};
+use crate::cursor::Cursor;
+use crate::durable;
+use crate::index::{Section, TopicIndex};
+use crate::job::Stores;
+use crate::state::{State, Subscription, SubscriptionId};
+use crate::topic::Topic;
+
+/// Twelve days of a million messages a second on one topic.
+const OFFSET_JUMP: u64 = 1 << 40;
+const TOPIC_SERIAL_JUMP: u32 = 1 << 22;
+const EPOCH_JUMP: u32 = 1 << 16;
+
+/// What a restore has brought back, and what it lacks.
+#[derive(Debug, Default)]
+pub struct Restored {
+    pub topics: usize,
+    pub subscriptions: usize,
+    pub messages: u64,
+    /// Nothing from after this is known. `None` if the bundle had archived nothing.
+    pub as_of: Option<UnixMillis>,
+    /// Offsets that had been given out by then, and were not yet archived.
+    pub lost: Vec<(TopicName, Span)>,
+}
+
+pub fn restore(bundle: BundleId, now: UnixMillis, stores: &Stores) -> Result<Restored, StoreError> {
+    let (mut state, mut restored, mut epoch) = (State::new(bundle), Restored::default(), 0);
+    if let Some(Catalog { head, content }) = stores.archive.newest_catalog(bundle)? {
+        restored = rebuild(&mut state, &content)
+            .map_err(|fault| fault.within(format_args!("the head of bundle {bundle}")))?;
+        epoch = head.generation().epoch;
+        state.tiers.head = Some(Arc::new(head));
+    }
+    let jumped =
+        (epoch.checked_add(EPOCH_JUMP), state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP));
+    let (Some(epoch), Some(serial)) = jumped else {
+        return Err(StoreError::Denied(format!("bundle {bundle} has been restored too often")));
+    };
+    state.last_topic_serial = serial;
+    let upload =
+        Upload::new(&state, now, Generation { epoch, serial: 0 }, Task::Ingest(Vec::new()));
+    let commit = upload.run(stores).result?;
+    (state.tiers.head, state.tiers.doomed) = (Some(Arc::new(commit.head)), commit.released);
+    // Whatever was waiting for its purge.
+    state.tiers.tidy_at = Some(now);
+    durable::install(&state, epoch, stores).map(|()| restored)
+}
+
+fn rebuild(state: &mut State, content: &HeadContent) -> Result<Restored, Malformed> {
+    let snapshot = &content.snapshot;
+    let mut restored = Restored {
+        topics: snapshot.topics.len(),
+        subscriptions: snapshot.cursors.len(),
+        as_of: Some(snapshot.taken_at),
+        ..Restored::default()
+    };
+    state.last_topic_serial = snapshot.last_topic_serial;
+    for (&id, saved) in &snapshot.topics {
+        let archived = content.archived.get(&id).copied().unwrap_or_default();
+        let reach = archived.reach();
+        let lost =
+            Span { start: saved.skip_gaps(reach.end.max(saved.start.offset)), end: saved.end };
+        restored.lost.extend((lost.start < lost.end).then(|| (saved.name.clone(), lost)));
+        restored.messages += saved.messages_between(saved.start.offset, reach.end);
+        let index =
+            TopicIndex::of_roots(Vec::from_iter(archived.last.map(|_| Section::archived(reach))));
+        let topic =
+            Topic::of_parts(saved.name.clone(), archived.last, gaps(saved, reach.end), index);
+        state.add_topic(id, Topic { start: saved.start.min(reach.mark()), ..topic });
+    }
+    for (saved, id) in snapshot.cursors.iter().zip(1..) {
+        let (topic, name) = (saved.topic, saved.subscription.clone());
+        let cursor = Cursor::decode(&mut Reader::new(&saved.cursor))?;
+        state.add_subscription(
+            SubscriptionId(id),
+            Subscription { topic, name, durable: true, cursor },
+        );
+    }
+    Ok(restored)
+}
+
+/// The earlier gaps, and a new one from the archive's end to beyond all that was given out.
+fn gaps(saved: &SavedTopic, archived_end: Offset) -> Box<[Span]> {
+    let given_out = saved.gaps.last().map_or(saved.end, |gap| gap.end.max(saved.end));
+    let new = Span { start: archived_end, end: Offset(given_out.0.saturating_add(OFFSET_JUMP)) };
+    saved.gaps.iter().copied().filter(|gap| gap.end <= new.start).chain([new]).collect()
+}

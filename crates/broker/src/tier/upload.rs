@@ -1,0 +1,125 @@
+//! The jobs that change a bundle's archive.
+
+use std::ops::{ControlFlow, Range};
+use std::sync::Arc;
+
+use bytes::Bytes;
+use swarmlog_archive::{
+    Collected, Commit, Head, LoggedEntry, ObjectId, SavedCursor, SavedTopic, Snapshot, Transaction,
+};
+use swarmlog_model::encoding::Malformed;
+use swarmlog_model::store::{Generation, StoreError};
+use swarmlog_model::{BundleId, UnixMillis};
+
+use super::state::HotLedger;
+use crate::job::Stores;
+use crate::log::{Deframer, Record};
+use crate::state::{State, Subscription};
+
+pub(super) enum Task {
+    /// With no ledgers, it only saves the topics and cursors.
+    Ingest(Vec<HotLedger>),
+    Tidy {
+        purges_all: bool,
+    },
+}
+
+pub(crate) struct Upload {
+    bundle: BundleId,
+    head: Option<Arc<Head>>,
+    next: Generation,
+    snapshot: Snapshot,
+    /// They are encoded off the bundle's task.
+    subscriptions: Vec<Subscription>,
+    task: Task,
+}
+
+pub(crate) struct Uploaded {
+    /// No earlier name may be used again, whatever the result.
+    pub(super) next: Generation,
+    pub(super) result: Result<Commit, StoreError>,
+}
+
+impl Upload {
+    pub(super) fn new(state: &State, now: UnixMillis, next: Generation, task: Task) -> Self {
+        let topics = state.topics.iter().map(|(&id, topic)| {
+            let (name, gaps) = (topic.name.clone(), topic.gaps.to_vec());
+            (id, SavedTopic { name, start: topic.start, end: topic.end(), gaps })
+        });
+        let snapshot = Snapshot {
+            taken_at: now,
+            last_topic_serial: state.last_topic_serial,
+            topics: topics.collect(),
+            cursors: Vec::new(),
+        };
+        let subscriptions =
+            state.subscriptions.values().filter(|one| one.durable).cloned().collect();
+        let (bundle, head) = (state.bundle, state.tiers.head.clone());
+        Self { bundle, head, next, snapshot, subscriptions, task }
+    }
+
+    pub(super) fn run(self, stores: &Stores) -> Uploaded {
+        let Self { bundle, head, mut next, mut snapshot, subscriptions, task } = self;
+        for Subscription { topic, name: subscription, cursor: live, .. } in subscriptions {
+            let mut cursor = Vec::new();
+            live.encode(&mut cursor);
+            snapshot.cursors.push(SavedCursor { topic, subscription, cursor });
+        }
+        let result = stores.archive.save_settings(&*stores.metadata).and_then(|()| {
+            let mut transaction =
+                Transaction::begin(&stores.archive, bundle, head.as_deref(), &mut next, snapshot)?;
+            match task {
+                Task::Ingest(ledgers) => {
+                    ledgers
+                        .iter()
+                        .try_for_each(|ledger| ingest(stores, ledger, &mut transaction))?;
+                }
+                Task::Tidy { purges_all } => transaction.tidy(purges_all)?,
+            }
+            transaction.finish()
+        });
+        Uploaded { next, result }
+    }
+}
+
+/// Fails unless it finds every entry that was applied from the ledger.
+fn ingest(
+    stores: &Stores,
+    ledger: &HotLedger,
+    transaction: &mut Transaction,
+) -> Result<(), StoreError> {
+    let (mut deframer, mut entries_left) = (Deframer::new(ledger.id), ledger.entries);
+    let blame = |fault: Malformed| fault.within(format_args!("ledger {}", ledger.id));
+    stores.ledgers.scan(ledger.id, None, &mut |frame| {
+        let mut added = Ok(());
+        let fed = deframer.feed(&frame, |bytes, place| {
+            let mut body = &[][..];
+            let record = Record::decode(bytes, |found| {
+                body = found;
+                Bytes::new()
+            })?;
+            if let (Record::Entry { topic, parcel, broker_time }, Ok(())) = (record, &added) {
+                let entry = LoggedEntry { parcel, body, broker_time, log_bytes: place.length };
+                added = transaction.add(topic, &entry);
+                entries_left = entries_left.saturating_sub(1);
+            }
+            Ok(())
+        });
+        fed.map_err(blame).and(added)?;
+        Ok(if entries_left == 0 { ControlFlow::Break(()) } else { ControlFlow::Continue(()) })
+    })?;
+    (entries_left == 0).then_some(()).ok_or_else(|| blame(Malformed::Truncated))
+}
+
+pub(crate) struct Collect {
+    pub(super) head: Arc<Head>,
+    pub(super) doomed: Vec<ObjectId>,
+    pub(super) sweep: Option<Range<Generation>>,
+}
+
+impl Collect {
+    pub(super) fn run(self, stores: &Stores) -> Result<Collected, StoreError> {
+        stores.archive.check_owner(&*stores.metadata)?;
+        stores.archive.collect(&self.head, self.doomed, self.sweep)
+    }
+}

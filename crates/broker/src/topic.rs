@@ -1,0 +1,117 @@
+//! What the bundle knows of one topic.
+
+use std::collections::BTreeMap;
+
+use swarmlog_model::encoding::{Malformed, Reader, Writer};
+use swarmlog_model::store::Slice;
+use swarmlog_model::{
+    LastEntry, Mark, Offset, Parcel, Reach, Span, SubscriptionName, TopicName, UnixMillis,
+};
+
+use crate::cursor::Cursor;
+use crate::index::{Row, Section, TopicIndex};
+use crate::state::SubscriptionId;
+
+pub(crate) struct Topic {
+    pub name: TopicName,
+    pub last: Option<LastEntry>,
+    /// The offset for the next entry. It runs ahead of [`Self::end`] while entries are staged.
+    pub staged_end: Offset,
+    /// Entries before this have expired, in whichever tier they lie.
+    pub start: Mark,
+    /// Of the entry at `start`, or of an earlier one. It saves retention most of its look-ups.
+    pub first: Reach,
+    /// Offsets that restores have left out, in order.
+    pub gaps: Box<[Span]>,
+    pub index: TopicIndex,
+    /// By name and durability: a reader's name cannot hide a durable subscription from replay.
+    pub subscriptions: BTreeMap<(SubscriptionName, bool), SubscriptionId>,
+    /// Its deletion is staged, so it takes no more clients.
+    pub is_being_deleted: bool,
+}
+
+impl Topic {
+    pub fn new(name: TopicName) -> Self {
+        Self::of_parts(name, None, Box::default(), TopicIndex::default())
+    }
+
+    pub fn of_parts(
+        name: TopicName,
+        last: Option<LastEntry>,
+        gaps: Box<[Span]>,
+        index: TopicIndex,
+    ) -> Self {
+        let ends = [last.map(|last| last.span), gaps.last().copied()];
+        Self {
+            name,
+            last,
+            staged_end: ends.into_iter().flatten().map(|span| span.end).max().unwrap_or_default(),
+            start: Mark::default(),
+            first: Reach::default(),
+            gaps,
+            index,
+            subscriptions: BTreeMap::new(),
+            is_being_deleted: false,
+        }
+    }
+
+    /// Where what readers may see ends.
+    pub fn end(&self) -> Offset {
+        self.last.map_or(Offset(0), |last| last.span.end)
+    }
+
+    /// The last entry, unless it has expired.
+    pub fn last_kept(&self) -> Option<LastEntry> {
+        self.last.filter(|last| self.start.offset < last.span.end)
+    }
+
+    pub fn fit(&self, cursor: Cursor) -> Cursor {
+        cursor.fitted(self.start.offset, &self.gaps)
+    }
+
+    pub fn append(
+        &mut self,
+        parcel: &Parcel,
+        broker_time: UnixMillis,
+        place: Slice,
+    ) -> Result<(), Malformed> {
+        let (span, end) = (parcel.span(), self.end());
+        if span.start < end {
+            return Err(Malformed::invalid(format!(
+                "entry {span} overlaps {} at {end}",
+                self.name
+            )));
+        }
+        let reach = self.index.reach().after(parcel, broker_time, place.length);
+        if self.start.offset == end {
+            self.first = reach;
+        }
+        self.last = Some(LastEntry::of(parcel));
+        self.staged_end = self.staged_end.max(span.end);
+        self.index.push(Row { start: span.start, reach, place });
+        Ok(())
+    }
+
+    pub fn without_subscriptions(&self) -> Self {
+        let (name, gaps, index) = (self.name.clone(), self.gaps.clone(), self.index.clone());
+        Self { name, gaps, index, subscriptions: BTreeMap::new(), ..*self }
+    }
+
+    /// The index has no recent rows.
+    pub fn encode(&self, out: &mut Vec<u8>) {
+        out.put_counted(self.name.as_str().as_bytes());
+        LastEntry::encode(self.last, out);
+        Span::encode_list(&self.gaps, out);
+        Section::encode_list(&self.index.roots, out);
+        self.start.encode(out);
+        self.first.encode(Reach::default(), out);
+    }
+
+    pub fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
+        let (name, last) = (TopicName::parse(reader.text()?)?, LastEntry::decode(reader)?);
+        let gaps = Span::decode_list(reader)?.into();
+        let index = TopicIndex::of_roots(Section::decode_list(reader)?);
+        let (start, first) = (Mark::decode(reader)?, Reach::decode(Reach::default(), reader)?);
+        Ok(Self { start, first, ..Self::of_parts(name, last, gaps, index) })
+    }
+}

@@ -1,0 +1,36 @@
+//! Threads for work that must not take the processor from live traffic.
+
+use tokio::runtime::{Builder, Runtime};
+
+/// A tenth of a normal thread's share under contention: low, but never starved.
+#[cfg(target_os = "linux")]
+const NICENESS: i32 = 10;
+
+/// Lowers the calling thread's priority, on systems where threads have their own.
+pub fn lower_priority() {
+    #[cfg(target_os = "linux")]
+    if let Err(error) = rustix::process::setpriority_process(None, NICENESS) {
+        tracing::debug!(%error, "cannot lower a thread's priority");
+    }
+}
+
+/// Its threads start when there is work, and end when idle. Nothing waits for them at exit.
+pub struct Pool(Option<Runtime>);
+
+impl Pool {
+    pub fn new(name: &str, threads_max: usize) -> Self {
+        let mut builder = Builder::new_current_thread();
+        builder.thread_name(name).max_blocking_threads(threads_max).on_thread_start(lower_priority);
+        Self(Some(builder.build().expect("a runtime without drivers cannot fail")))
+    }
+
+    pub fn run(&self, work: impl FnOnce() + Send + 'static) {
+        self.0.as_ref().expect("it is taken only when dropped").spawn_blocking(work);
+    }
+}
+
+impl Drop for Pool {
+    fn drop(&mut self) {
+        self.0.take().map(Runtime::shutdown_background);
+    }
+}

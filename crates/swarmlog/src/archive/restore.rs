@@ -1,0 +1,59 @@
+//! `swarmlog archive restore`. One that is cut short can simply be run again.
+
+use std::collections::BTreeSet;
+use std::io::Write;
+use std::time::SystemTime;
+
+use anyhow::Context;
+use swarmlog_broker::{Restored, Stores};
+
+use super::units::count;
+use crate::node::{Node, Setup};
+use crate::{progress, time};
+
+pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
+    // Before a data directory is made for nothing.
+    let archive = setup.existing_archive()?;
+    let node = Node::open(setup, &setup.settings()?)?;
+    let restored =
+        restore(&node.stores).with_context(|| format!("cannot restore from {archive}"))?;
+    crate::run_client(node.close())?;
+
+    let sum = |of: fn(&Restored) -> u64| restored.iter().map(of).sum();
+    writeln!(
+        out,
+        "restored {}, {} and {} into {}",
+        count(sum(|bundle| bundle.topics as u64), "topic"),
+        count(sum(|bundle| bundle.subscriptions as u64), "subscription"),
+        count(sum(|bundle| bundle.messages), "message"),
+        setup.data_dir.display(),
+    )?;
+    for (topic, span) in restored.iter().flat_map(|bundle| &bundle.lost) {
+        writeln!(out, "lost: offsets {span} of {topic} were never archived")?;
+    }
+    let times = || restored.iter().filter_map(|bundle| bundle.as_of);
+    match (times().min(), times().max()) {
+        (Some(oldest), Some(newest)) => {
+            let [oldest, newest] = [oldest, newest].map(time::format);
+            writeln!(out, "the bundles were last archived between {oldest} and {newest}")?;
+            writeln!(out, "whatever was sent or acknowledged after that is lost")?;
+        }
+        _ => writeln!(out, "nothing had been archived, so whatever was sent is lost")?,
+    }
+    Ok(writeln!(out, "new offsets and topic ids start far ahead, so that none is given out twice")?)
+}
+
+fn restore(stores: &Stores) -> anyhow::Result<Vec<Restored>> {
+    let Stores { archive, metadata, .. } = stores;
+    let takeover = archive.take_over(&**metadata, fastrand::u64(..))?;
+    // A bundle that has archived nothing may still have given out ids.
+    let bundles: BTreeSet<_> = swarmlog_server::all_bundles(&**metadata)?.into_iter().collect();
+    if let Some(stray) = archive.bundles()?.iter().find(|bundle| !bundles.contains(bundle)) {
+        anyhow::bail!("its settings have no namespace for bundle {stray}");
+    }
+    let done = progress::counter("bundles restored");
+    let restore = |bundle| swarmlog_broker::restore(bundle, SystemTime::now().into(), stores);
+    let restored = done.wrap_iter(bundles.into_iter()).map(restore).collect::<Result<_, _>>()?;
+    takeover.finish(&**metadata)?;
+    Ok(restored)
+}

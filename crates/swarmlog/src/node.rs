@@ -1,0 +1,152 @@
+//! One node's stores: the data directory, and the archive that its settings name.
+
+use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use anyhow::Context;
+use swarmlog_archive::{Archive, ArchiveOptions};
+use swarmlog_broker::Stores;
+use swarmlog_bucket::{DirectoryBucket, RemoteBucket};
+use swarmlog_disk::{Directory, JournalOptions, LocalMetadata, LocalStore};
+use swarmlog_model::store::{Bucket, StoreError};
+use swarmlog_pulsar::PulsarCutter;
+use swarmlog_server::{Pool, lower_priority};
+use tokio::sync::oneshot;
+
+use crate::settings::Settings;
+
+pub const DATA_DIR: &str = "data";
+const ARCHIVE_FOLDER: &str = "archive";
+const ADMIN_URL_FILE: &str = "admin-url";
+const READ_AHEAD_THREADS_MAX: usize = 16;
+
+#[derive(clap::Args)]
+pub struct Setup {
+    /// A settings file in the format of Pulsar's broker.conf
+    #[arg(long, value_name = "FILE")]
+    pub config: Option<PathBuf>,
+    /// Where the broker keeps its data
+    #[arg(long, value_name = "DIR", default_value = DATA_DIR)]
+    pub data_dir: PathBuf,
+    /// A setting, which wins over the file and the environment
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub overrides: Vec<String>,
+}
+
+impl Setup {
+    pub fn settings(&self) -> anyhow::Result<Settings> {
+        let environment = std::env::vars_os()
+            .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+            .collect();
+        Settings::load(self.config.as_deref(), &environment, &self.overrides)
+    }
+
+    /// For reading. It leaves the data directory alone, so a broker may be running.
+    pub fn existing_archive(&self) -> anyhow::Result<Archive> {
+        let archive = self.archive(&self.settings()?, 0)?;
+        anyhow::ensure!(
+            !archive.is_empty()?,
+            "there is no archive in {archive}; give the broker's --config, --set or --data-dir"
+        );
+        Ok(archive)
+    }
+
+    fn archive(&self, settings: &Settings, reserve_bytes: u64) -> Result<Archive, StoreError> {
+        let bucket: Arc<dyn Bucket> = match &settings.archive.remote {
+            Some(remote) => Arc::new(RemoteBucket::new(remote.clone(), lower_priority)?),
+            None => {
+                let path = settings.archive.directory.clone();
+                let path = path.unwrap_or(self.data_dir.join(ARCHIVE_FOLDER));
+                Arc::new(DirectoryBucket::new(&path, reserve_bytes)?)
+            }
+        };
+        Ok(archive_on(bucket, settings.archive.options.clone()))
+    }
+
+    /// Tells commands on this machine where the directory's broker is. They can do without.
+    pub fn note_admin_address(&self, address: Option<SocketAddr>) {
+        let url = address.map_or(String::new(), admin_url);
+        if let Err(error) = std::fs::write(self.data_dir.join(ADMIN_URL_FILE), url) {
+            tracing::warn!(%error, "cannot write {ADMIN_URL_FILE}");
+        }
+    }
+
+    pub fn noted_admin_url(&self) -> Option<String> {
+        let url = crate::conf::read_text(&self.data_dir.join(ADMIN_URL_FILE)).ok();
+        url.filter(|url| !url.is_empty())
+    }
+}
+
+/// How this machine reaches a listener.
+pub fn admin_url(mut address: SocketAddr) -> String {
+    match address {
+        _ if !address.ip().is_unspecified() => {}
+        SocketAddr::V4(_) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        SocketAddr::V6(_) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+    }
+    format!("http://{address}")
+}
+
+fn archive_on(bucket: Arc<dyn Bucket>, options: ArchiveOptions) -> Archive {
+    let pool = Pool::new("read-ahead", READ_AHEAD_THREADS_MAX);
+    Archive::new(bucket, options, Box::new(move |work| pool.run(work)))
+}
+
+pub fn log_to_stderr(level: tracing::Level) {
+    let log = tracing_subscriber::fmt().with_writer(std::io::stderr).with_max_level(level);
+    log.with_target(false).log_internal_errors(false).init();
+}
+
+pub struct Node {
+    pub stores: Stores,
+    /// Before [`Self::close`], this means that the log has failed.
+    pub journal_end: oneshot::Receiver<Result<(), StoreError>>,
+    ledgers: Arc<LocalStore>,
+}
+
+impl Node {
+    pub fn open(setup: &Setup, settings: &Settings) -> anyhow::Result<Self> {
+        let directory = Arc::new(Directory::open(&setup.data_dir)?);
+        let opening = || format!("cannot open {}", setup.data_dir.display());
+        let metadata = Arc::new(LocalMetadata::open(&directory).with_context(opening)?);
+        let mut options = JournalOptions::for_disk(&*directory)?;
+        options.sync = settings.syncs_journal;
+        options.reserve_bytes = settings.disk_reserve_bytes.unwrap_or(options.reserve_bytes);
+        // Half of the reserve lets a full disk archive, and so trim.
+        let archive = Arc::new(setup.archive(settings, options.reserve_bytes / 2)?);
+        let (ledgers, writer) = LocalStore::open(directory, options).with_context(opening)?;
+        let (ended, journal_end) = oneshot::channel();
+        std::thread::Builder::new()
+            .name("journal".into())
+            .spawn(move || ended.send(writer.run()))?;
+        let cutter = Arc::new(PulsarCutter);
+        let stores = Stores { ledgers: ledgers.clone(), metadata, archive, cutter };
+        Ok(Self { stores, journal_end, ledgers })
+    }
+
+    /// An archive in the data directory moves along when another, empty place is first set.
+    pub fn claim_archive(&self, setup: &Setup, settings: &Settings) -> anyhow::Result<()> {
+        let (Stores { archive, metadata, .. }, folder) =
+            (&self.stores, setup.data_dir.join(ARCHIVE_FOLDER));
+        let mut claimed = archive.claim(&**metadata, fastrand::u64(..));
+        if matches!(claimed, Err(StoreError::Denied(_))) && archive.is_empty() == Ok(true) {
+            let bucket = Arc::new(DirectoryBucket::new(&folder, 0)?);
+            let mut places = [settings.archive.options.clone(), ArchiveOptions::default()]
+                .into_iter()
+                .map(|options| archive_on(bucket.clone(), options));
+            if let Some(old) = places.find(|old| old.check_owner(&**metadata).is_ok()) {
+                tracing::info!("moving the archive from {old} to {archive}");
+                archive.move_from(&old).context("cannot move the archive")?;
+                tracing::info!("the archive has moved; what is left in {old} may be deleted");
+                claimed = archive.claim(&**metadata, fastrand::u64(..));
+            }
+        }
+        claimed.context("cannot use the archive")
+    }
+
+    pub async fn close(self) -> anyhow::Result<()> {
+        self.ledgers.close();
+        Ok(self.journal_end.await??)
+    }
+}

@@ -1,0 +1,138 @@
+//! Reads a topic straight from the bucket, beside a running broker or without one.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
+
+use anyhow::{Context, ensure};
+use swarmlog_archive::{Archive, Head, SavedTopic, TopicReader};
+use swarmlog_model::store::StoreError;
+use swarmlog_model::{Offset, Parcel, Target, TopicId, TopicName, UnixMillis};
+use swarmlog_pulsar::message::Packed;
+use tokio::task::spawn_blocking;
+
+use super::source::{Entry, Source};
+use crate::archive::catalogs;
+use crate::node::Setup;
+
+/// For all partitions together. With many, a block is read more than once.
+const BUFFER_BYTES_MAX: usize = 64 << 20;
+
+struct Log {
+    head: Arc<Head>,
+    topic: TopicId,
+    saved: SavedTopic,
+    next: Target,
+    end: Offset,
+    reads: u32,
+    buffered: VecDeque<Parcel>,
+}
+
+pub struct ArchiveSource {
+    archive: Arc<Archive>,
+    /// Each is taken out while it is being read.
+    logs: Vec<Option<Log>>,
+}
+
+impl ArchiveSource {
+    pub async fn open(
+        setup: Setup,
+        name: TopicName,
+        since: Option<UnixMillis>,
+    ) -> anyhow::Result<Self> {
+        spawn_blocking(move || {
+            let (archive, mut logs) = (Arc::new(setup.existing_archive()?), BTreeMap::new());
+            for catalog in catalogs(&archive)? {
+                let (head, content) = catalog.map(|one| (Arc::new(one.head), one.content))?;
+                for (topic, saved) in content.snapshot.topics {
+                    let partition = saved.name.as_partition();
+                    if saved.name == name || partition.is_some_and(|(of, _)| of == name.as_str()) {
+                        let end =
+                            content.archived.get(&topic).map_or(Offset(0), |one| one.reach().end);
+                        let next = Target::Time {
+                            from: saved.start.offset,
+                            time: since.unwrap_or_default(),
+                        };
+                        let (index, head) = (partition.map(|(_, index)| index), head.clone());
+                        let log = Log {
+                            head,
+                            topic,
+                            saved,
+                            next,
+                            end,
+                            reads: 0,
+                            buffered: VecDeque::new(),
+                        };
+                        logs.insert((index, topic), Some(log));
+                    }
+                }
+            }
+            ensure!(
+                !logs.is_empty(),
+                "{archive} does not have {name}; see `swarmlog archive list`"
+            );
+            Ok(Self { archive, logs: logs.into_values().collect() })
+        })
+        .await?
+    }
+}
+
+impl Source for ArchiveSource {
+    fn log_count(&self) -> usize {
+        self.logs.len()
+    }
+
+    async fn next(&mut self, index: usize) -> anyhow::Result<Option<Entry>> {
+        let Some(mut log) = self.logs[index].take() else { return Ok(None) };
+        if log.buffered.is_empty() {
+            let (archive, share) = (self.archive.clone(), BUFFER_BYTES_MAX / self.logs.len());
+            log = spawn_blocking(move || log.refill(&archive, share).map(|()| log)).await??;
+        }
+        let Some(Parcel { offset, entry }) = log.buffered.pop_front() else { return Ok(None) };
+        let packed = Packed::from_body(entry.body)
+            .with_context(|| format!("cannot read offset {offset} of {}", log.saved.name))?;
+        let (topic, partition) = (log.topic, log.saved.name.as_partition().map(|(_, index)| index));
+        self.logs[index] = Some(log);
+        Ok(Some(Entry { topic, offset, partition, packed }))
+    }
+
+    fn release(&mut self, index: usize) {
+        self.logs[index] = None;
+    }
+}
+
+impl Log {
+    /// Leaves nothing buffered at the log's end.
+    fn refill(&mut self, archive: &Archive, bytes_max: usize) -> anyhow::Result<()> {
+        if matches!(self.next, Target::Offset(next) if next >= self.end) {
+            return Ok(());
+        }
+        let entries = loop {
+            let reader = TopicReader { archive, head: &self.head, topic: self.topic };
+            match reader.read(self.next, self.reads) {
+                Err(fault @ StoreError::Damaged(_)) => {
+                    self.head = Arc::new(archive.catalog_after(&self.head)?.ok_or(fault)?.head);
+                }
+                read => break read?,
+            }
+        };
+        if let Target::Offset(next) = self.next {
+            let found = entries.first().map(|(_, parcel)| parcel.offset);
+            let name = &self.saved.name;
+            ensure!(
+                found == Some(self.saved.skip_gaps(next)),
+                "offset {next} of {name} has left the archive during the replay"
+            );
+        }
+        let mut bytes = 0;
+        for (extent, parcel) in entries {
+            if parcel.offset >= self.end || bytes > bytes_max {
+                break;
+            }
+            bytes += parcel.entry.weight();
+            self.next = Target::Offset(extent.reach.end);
+            self.buffered.push_back(parcel);
+        }
+        self.reads = self.reads.saturating_add(1);
+        Ok(())
+    }
+}
