@@ -83,11 +83,15 @@ fn hash_of(content: &[u8]) -> u64 {
 }
 
 /// A restore that has claimed the archive. The node may serve once it is finished.
-pub struct Takeover(u64);
+pub struct Takeover {
+    id: u64,
+    /// Higher than that of any earlier attempt.
+    pub term: u64,
+}
 
 impl Takeover {
     pub fn finish(self, metadata: &dyn MetadataStore) -> Result<(), StoreError> {
-        Owner { id: self.0, stage: Stage::Confirmed }.store(metadata)
+        Owner { id: self.id, stage: Stage::Confirmed }.store(metadata)
     }
 }
 
@@ -149,8 +153,15 @@ impl Archive {
     }
 
     /// Makes the archive this node's, which has never served, and copies its settings here.
-    pub fn take_over(&self, metadata: &dyn MetadataStore, id: u64) -> Result<Takeover, StoreError> {
-        if Owner::load(metadata)?.is_some_and(|owner| owner.stage == Stage::Confirmed) {
+    pub fn take_over(
+        &self,
+        metadata: &dyn MetadataStore,
+        new_id: u64,
+    ) -> Result<Takeover, StoreError> {
+        let known = Owner::load(metadata)?;
+        // The claim of an attempt that timed out may yet arrive, and must then be ours.
+        let id = known.map_or(new_id, |owner| owner.id);
+        if known.is_some_and(|owner| owner.stage == Stage::Confirmed) {
             let refusal = "the data directory is in use already; restore into an empty one";
             return Err(StoreError::Denied(refusal.into()));
         }
@@ -163,7 +174,7 @@ impl Archive {
         Owner { id, stage: Stage::Restoring }.store(metadata)?;
         self.shelf.put(&claim.key(), vec![content.clone()])?;
         settings.into_iter().try_for_each(|(key, value)| overwrite(metadata, key, value))?;
-        Ok(Takeover(id))
+        Ok(Takeover { id, term: claim.term })
     }
 
     /// Fails unless there is an archive here whose settings can be read.

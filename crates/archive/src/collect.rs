@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use roaring::RoaringTreemap;
+use swarmlog_model::BundleId;
 use swarmlog_model::store::{Generation, StoreError};
 
 use crate::archive::Archive;
@@ -27,17 +28,18 @@ impl Archive {
     /// generations that `head` does not lead to: what failed attempts and crashes have left.
     pub fn collect(
         &self,
-        head: &Head,
+        bundle: BundleId,
+        head: Option<&Head>,
         mut doomed: Vec<ObjectId>,
         sweep: Option<Range<Generation>>,
     ) -> Result<Collected, StoreError> {
         let mut collected = Collected::default();
         if let Some(sweep) = sweep {
-            collected.has_more = self.find_orphans(head, sweep, &mut doomed)?;
+            collected.has_more = self.find_orphans(bundle, head, sweep, &mut doomed)?;
         }
         doomed.sort_by_key(|id| id.generation);
         doomed.dedup();
-        let results = self.shelf.delete(doomed.iter().map(|id| id.key(head.bundle)));
+        let results = self.shelf.delete(doomed.iter().map(|id| id.key(bundle)));
         for (id, result) in doomed.into_iter().zip(results) {
             if let Err(error) = result {
                 collected.left.push(id);
@@ -50,26 +52,27 @@ impl Archive {
     /// Finds none unless the whole of the tree that matters could be read.
     fn find_orphans(
         &self,
-        head: &Head,
+        bundle: BundleId,
+        head: Option<&Head>,
         Range { start: after, end }: Range<Generation>,
         orphans: &mut Vec<ObjectId>,
     ) -> Result<bool, StoreError> {
         let number = |Generation { epoch, serial }| u64::from(epoch) << 32 | u64::from(serial);
-        let (bundle, mut reached) = (head.bundle, RoaringTreemap::new());
-        self.visit_branches(bundle, &self.catalog_at(head)?.content.children, &mut |branch| {
-            reached.insert(number(branch.id().generation));
-            branch.id().generation > after
-        })?;
-        reached.insert(number(head.generation()));
+        let (newest, mut reached) = (head.map(Head::generation), RoaringTreemap::new());
+        if let Some(head) = head {
+            self.visit_branches(bundle, &self.catalog_at(head)?.content.children, &mut |branch| {
+                reached.insert(number(branch.id().generation));
+                branch.id().generation > after
+            })?;
+        }
+        reached.extend(newest.map(number));
         let (mut has_more, limit) = (false, orphans.len() + ORPHANS_MAX);
         for kind in [Kind::Head, Kind::Node, Kind::Data] {
             let after = Some(name_of(bundle, after));
             self.shelf.list(&kind.folder(bundle), after.as_deref(), &mut |name, _| {
                 match parse_name(name).filter(|(owner, at)| *owner == bundle && *at < end) {
                     Some((_, generation)) if reached.contains(number(generation)) => {}
-                    Some((_, generation))
-                        if generation < head.generation() && orphans.len() < limit =>
-                    {
+                    Some((_, generation)) if Some(generation) < newest && orphans.len() < limit => {
                         orphans.push(ObjectId { kind, generation });
                     }
                     Some(_) => has_more = true,

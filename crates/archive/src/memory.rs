@@ -52,6 +52,8 @@ impl Bucket for MemoryBucket {
     }
 
     fn delete(&self, keys: &[String]) -> Vec<Result<(), StoreError>> {
-        keys.iter().map(|key| Ok(drop(self.objects.lock().remove(key)))).collect()
+        let mut objects = self.objects.lock();
+        keys.iter().for_each(|key| drop(objects.remove(key)));
+        vec![Ok(()); keys.len()]
     }
 }

@@ -9,6 +9,7 @@ use swarmlog_model::{BundleId, Offset, TopicId, TopicName};
 use crate::archive::Archive;
 use crate::block::{Block, Chain, Standing};
 use crate::catalog::{Catalog, HeadContent};
+use crate::keys::HEADS_FOLDER;
 use crate::node::Branch;
 use crate::snapshot::SavedTopic;
 
@@ -68,7 +69,10 @@ impl Archive {
         let mut verifier = Verifier { archive: self, trails, found: Default::default(), progress };
         let mut catalog = match self.newest_catalog(bundle) {
             Ok(Some(catalog)) => catalog,
-            Ok(None) => return Ok(verifier.conclude(&HeadContent::default())),
+            Ok(None) => {
+                let fault = format!("bundle {bundle} has no head in {HEADS_FOLDER}/");
+                return Ok(Verification { faults: vec![fault], ..verifier.found });
+            }
             Err(fault @ StoreError::Damaged(_)) => {
                 return Ok(Verification { faults: vec![fault.to_string()], ..verifier.found });
             }

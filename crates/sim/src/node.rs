@@ -87,7 +87,7 @@ impl Node {
         let (stores, writer) = self.open_stores()?;
         let id = self.disk.faults().random.u64(..);
         let takeover = stores.archive.take_over(&*stores.metadata, id)?;
-        let restore = |id| swarmlog_broker::restore(BundleId(id), self.now, &stores);
+        let restore = |id| swarmlog_broker::restore(BundleId(id), &takeover, self.now, &stores);
         let restored = (1..=self.options.bundle_count).map(restore).collect::<Result<_, _>>()?;
         writer.close()?;
         takeover.finish(&*stores.metadata).map(|()| restored)

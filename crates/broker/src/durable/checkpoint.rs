@@ -75,11 +75,16 @@ impl WriteCheckpoint {
             index.absorb(*id, &mut topic.index);
             new_roots.push((*id, topic.index.roots.clone()));
         }
-        if !new_roots.is_empty() {
-            stores.ledgers.put_blob(manifest.blob(generation, BlobKind::Index), &index.content)?;
-            let last = self.tiers.ledgers.back().map_or(LedgerId(0), |ledger| ledger.id);
-            let at = manifest.ledgers.partition_point(|ledger| ledger.id < last);
-            manifest.ledgers[at].indexes.push(generation);
+        let last = self.tiers.ledgers.back().map(|ledger| ledger.id);
+        // Its ledger is gone if the last attempt, whose reply was lost, has trimmed it.
+        let holder = manifest.ledgers.iter_mut().find(|ledger| Some(ledger.id) == last);
+        let holder = holder.filter(|_| !new_roots.is_empty());
+        let is_needed = holder.map(|ledger| ledger.indexes.push(generation)).is_some();
+        let blob = manifest.blob(generation, BlobKind::Index);
+        match is_needed {
+            true => stores.ledgers.put_blob(blob, &index.content)?,
+            // An attempt that failed may have written it.
+            false => stores.ledgers.delete_blob(blob)?,
         }
         let (ledger, trim_end) = (self.position.ledger, self.trim_end);
         let content = block(VERSION, |out| self.encode(out));

@@ -138,9 +138,8 @@ impl Archivist {
 
     pub fn deadline(&self, turn: &Turn) -> Option<UnixMillis> {
         let chores = CHORES.into_iter().filter_map(|chore| self.due_at(chore, turn));
-        let sweep = self.next_full_sweep.filter(|_| turn.state.tiers.head.is_some());
         // What is due and not started waits for something that wakes us.
-        chores.chain(sweep).filter(|at| *at > turn.now).min()
+        chores.chain(self.next_full_sweep).filter(|at| *at > turn.now).min()
     }
 
     fn due_at(&self, chore: Chore, turn: &Turn) -> Option<UnixMillis> {
@@ -149,7 +148,7 @@ impl Archivist {
             Chore::Collect => {
                 let may_sweep =
                     self.sweep != Sweep::Needless && !self.wants_head && !self.wants_purge;
-                at_once(tiers.head.is_some() && (may_sweep || !tiers.doomed.is_empty()))
+                at_once(may_sweep || !tiers.doomed.is_empty())
             }
             Chore::Ingest => at_once(
                 self.sealed_ledgers(turn).next().is_some() || tiers.covered.changes < self.sealed.1,
@@ -177,7 +176,8 @@ impl Archivist {
                 self.activity = Activity::Collecting(sweep);
                 let after = if sweep == Sweep::Full { Generation::default() } else { tiers.swept };
                 return TierWork::Collect(Collect {
-                    head: tiers.head.clone().expect("it is due only with a head"),
+                    bundle: turn.state.bundle,
+                    head: tiers.head.clone(),
                     doomed: tiers.doomed.clone(),
                     sweep: (sweep != Sweep::Needless).then_some(after..self.next),
                 });

@@ -5,7 +5,7 @@
 
 use std::sync::Arc;
 
-use swarmlog_archive::{Catalog, HeadContent, SavedTopic};
+use swarmlog_archive::{Catalog, HeadContent, SavedTopic, Takeover};
 use swarmlog_model::encoding::{Malformed, Reader};
 use swarmlog_model::store::{Generation, StoreError};
 use swarmlog_model::{BundleId, Offset, Span, TopicName, UnixMillis};
@@ -21,7 +21,7 @@ use crate::topic::Topic;
 /// Twelve days of a million messages a second on one topic.
 const OFFSET_JUMP: u64 = 1 << 40;
 const TOPIC_SERIAL_JUMP: u32 = 1 << 22;
-const EPOCH_JUMP: u32 = 1 << 16;
+const EPOCH_JUMP: u64 = 1 << 16;
 
 /// What a restore has brought back, and what it lacks.
 #[derive(Debug, Default)]
@@ -35,7 +35,12 @@ pub struct Restored {
     pub lost: Vec<(TopicName, Span)>,
 }
 
-pub fn restore(bundle: BundleId, now: UnixMillis, stores: &Stores) -> Result<Restored, StoreError> {
+pub fn restore(
+    bundle: BundleId,
+    takeover: &Takeover,
+    now: UnixMillis,
+    stores: &Stores,
+) -> Result<Restored, StoreError> {
     let (mut state, mut restored, mut epoch) = (State::new(bundle), Restored::default(), 0);
     if let Some(Catalog { head, content }) = stores.archive.newest_catalog(bundle)? {
         restored = rebuild(&mut state, &content)
@@ -43,8 +48,9 @@ pub fn restore(bundle: BundleId, now: UnixMillis, stores: &Stores) -> Result<Res
         epoch = head.generation().epoch;
         state.tiers.head = Some(Arc::new(head));
     }
-    let jumped =
-        (epoch.checked_add(EPOCH_JUMP), state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP));
+    // With the term, an attempt that failed has not taken the name of the next one's head.
+    let epoch = u32::try_from(takeover.term.saturating_add(u64::from(epoch) + EPOCH_JUMP)).ok();
+    let jumped = (epoch, state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP));
     let (Some(epoch), Some(serial)) = jumped else {
         return Err(StoreError::Denied(format!("bundle {bundle} has been restored too often")));
     };

@@ -169,6 +169,7 @@ impl Expiry {
                 turn,
                 pass.stage,
                 id,
+                target,
                 found.unwrap_or(Extent { start: reach.mark(), reach }),
             );
         }
@@ -217,9 +218,9 @@ impl Expiry {
         pass.is_probing = false;
         for lookup in &probe.0 {
             match lookup.extents() {
-                Ok(found) => {
-                    found.for_each(|(_, at)| self.advance(turn, pass.stage, lookup.topic(), at))
-                }
+                Ok(found) => found.for_each(|(target, at)| {
+                    self.advance(turn, pass.stage, lookup.topic(), target, at)
+                }),
                 Err(_) if lookup.is_outdated(turn.state) => pass.topics_left.push(lookup.topic()),
                 Err(error) => {
                     tracing::error!(topic = %lookup.topic(), %error, "cannot tell what has expired");
@@ -233,11 +234,22 @@ impl Expiry {
     }
 
     /// `kept` is the first entry to keep, or lies at the topic's end.
-    fn advance(&mut self, turn: &mut Turn, stage: Stage, id: TopicId, kept: Extent) {
+    fn advance(
+        &mut self,
+        turn: &mut Turn,
+        stage: Stage,
+        id: TopicId,
+        target: Target,
+        kept: Extent,
+    ) {
         let Some(topic) = turn.state.topics.get(&id) else { return };
         let Extent { start, reach } = kept;
         if stage == Stage::Ttl {
             self.unexpired.insert(id, kept);
+            // It says nothing of earlier entries, to which a cursor may have gone back since.
+            if matches!(target, Target::Kept { from, .. } if start.offset <= from) {
+                return;
+            }
             for (&(_, durable), &id) in &topic.subscriptions {
                 if turn.state.subscriptions[&id].cursor.floor() < start.offset {
                     let spans = vec![Span { start: Offset(0), end: start.offset }];

@@ -112,7 +112,8 @@ fn ingest(
 }
 
 pub(crate) struct Collect {
-    pub(super) head: Arc<Head>,
+    pub(super) bundle: BundleId,
+    pub(super) head: Option<Arc<Head>>,
     pub(super) doomed: Vec<ObjectId>,
     pub(super) sweep: Option<Range<Generation>>,
 }
@@ -120,6 +121,6 @@ pub(crate) struct Collect {
 impl Collect {
     pub(super) fn run(self, stores: &Stores) -> Result<Collected, StoreError> {
         stores.archive.check_owner(&*stores.metadata)?;
-        stores.archive.collect(&self.head, self.doomed, self.sweep)
+        stores.archive.collect(self.bundle, self.head.as_deref(), self.doomed, self.sweep)
     }
 }

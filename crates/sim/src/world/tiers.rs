@@ -128,7 +128,7 @@ impl World {
     /// At every moment, the newest head must lead only to objects that are there and intact.
     fn verify(&mut self, earlier: Vec<Attestation>) -> Result<Vec<Attestation>, Violation> {
         let (auditor, mut digest) = (self.auditor(), Vec::new());
-        for bundle in (1..=self.node.options.bundle_count).map(BundleId) {
+        for bundle in auditor.bundles().map_err(|error| error.to_string())? {
             let own = earlier.iter().filter(|one| one.topic.bundle() == bundle).cloned().collect();
             let found =
                 auditor.verify(bundle, own, &mut drop).map_err(|error| error.to_string())?;

@@ -10,7 +10,11 @@
 //! redeliver NAME [OFFSET...] [epoch=]         seek NAME at= [index=] | time=
 //! close NAME               disconnect NAME    unsubscribe NAME [force=true]
 //! stall    resume          wait MILLIS        disk full|free    restart    power_loss
+//! flush    restore    delete TOPIC [force=true]    bucket [down|up]    hot
+//! limits [age=] [bytes=] [ttl=] [hot_age=] [purge=]       in seconds and bytes; restarts
 //! ```
+
+mod operator;
 
 use std::collections::BTreeMap;
 use std::error::Error;
@@ -85,6 +89,7 @@ impl goldenscript::Runner for Script {
                 self.clients.clear();
                 self.is_stalled = false;
             }
+            verb if operator::VERBS.contains(&verb) => self.act_as_operator(verb, &mut words)?,
             verb => self.act_as_consumer(verb, &mut words)?,
         }
         words.reject_rest()?;

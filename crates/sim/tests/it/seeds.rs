@@ -11,9 +11,21 @@ fn a_seed_replays_exactly() {
     assert_ne!(run(2).trace_hash, first.trace_hash);
 }
 
+fn is_caught(plant: Plant, words: &str) -> bool {
+    (0..30).filter_map(|seed| simulate(seed, plant, false).err()).any(|found| found.contains(words))
+}
+
 #[test]
 fn an_ack_before_its_sync_is_caught() {
-    let mut violations =
-        (0..30).filter_map(|seed| simulate(seed, Plant::AckBeforeSync, false).err());
-    assert!(violations.any(|violation| violation.contains(" lost ")));
+    assert!(is_caught(Plant::AckBeforeSync, " lost "));
+}
+
+#[test]
+fn a_clean_up_after_an_unknown_outcome_is_caught() {
+    assert!(is_caught(Plant::CleanUpAfterCrash, "is missing"));
+}
+
+#[test]
+fn a_deletion_that_fails_in_silence_is_caught() {
+    assert!(is_caught(Plant::SilentFailedDelete, "the bucket still holds"));
 }

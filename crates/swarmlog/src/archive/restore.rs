@@ -52,7 +52,8 @@ fn restore(stores: &Stores) -> anyhow::Result<Vec<Restored>> {
         anyhow::bail!("its settings have no namespace for bundle {stray}");
     }
     let done = progress::counter("bundles restored");
-    let restore = |bundle| swarmlog_broker::restore(bundle, SystemTime::now().into(), stores);
+    let restore =
+        |bundle| swarmlog_broker::restore(bundle, &takeover, SystemTime::now().into(), stores);
     let restored = done.wrap_iter(bundles.into_iter()).map(restore).collect::<Result<_, _>>()?;
     takeover.finish(&**metadata)?;
     Ok(restored)
