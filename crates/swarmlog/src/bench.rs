@@ -1,14 +1,18 @@
 //! `swarmlog bench`: a load generator for any Pulsar broker. `docs/benchmarks.md` has the method.
 
+mod history;
 mod load;
 mod pacer;
 mod payloads;
+mod replay;
 mod report;
 mod workload;
 
+use std::fmt::Display;
 use std::path::PathBuf;
 use std::time::Instant;
 
+use serde::Serialize;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::Subscription;
 use swarmlog_pulsar::proto::InitialPosition;
@@ -49,6 +53,18 @@ pub struct Arguments {
     /// For `subscribe`: fail unless the topics exist
     #[arg(long)]
     existing: bool,
+    /// For `history` and `replay`: the topic
+    #[arg(long, default_value = "bench-history", value_parser = TopicName::parse)]
+    topic: TopicName,
+    /// For `history`: how much to write, counted after compression
+    #[arg(long, value_name = "COUNT", default_value_t = 1_000_000_000)]
+    bytes: u64,
+    /// For `replay`: stop after this long, even before the topic's end
+    #[arg(long, value_name = "SECONDS", value_parser = positive())]
+    stop_after: Option<u32>,
+    /// For `replay`: start again at the end, until --stop-after, Ctrl-C or SIGTERM
+    #[arg(long)]
+    repeat: bool,
     /// Print the result as one JSON object
     #[arg(long)]
     json: bool,
@@ -62,9 +78,16 @@ fn positive() -> clap::builder::RangedI64ValueParser<u32> {
 
 pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
     let Some(workload) = Workload::new(&arguments) else { return subscribe(&arguments).await };
-    let report = load::run(&workload, &arguments).await?;
+    match workload.name {
+        Name::History => print(&history::write(&workload, &arguments).await?, &arguments),
+        Name::Replay => print(&replay::run(&workload, &arguments).await?, &arguments),
+        _ => print(&load::run(&workload, &arguments).await?, &arguments),
+    }
+}
+
+fn print(report: &(impl Display + Serialize), arguments: &Arguments) -> anyhow::Result<()> {
     match arguments.json {
-        true => println!("{}", serde_json::to_string(&report)?),
+        true => println!("{}", serde_json::to_string(report)?),
         false => print!("{report}"),
     }
     Ok(())

@@ -20,13 +20,13 @@ use super::{Arguments, SUBSCRIPTION, pacer, payloads, topic_names};
 use crate::progress;
 
 /// Acknowledgements are grouped as the stock clients group them.
-const ACK_INTERVAL: Duration = Duration::from_millis(100);
+pub const ACK_INTERVAL: Duration = Duration::from_millis(100);
 const ACK_IDS_MAX: usize = 1000;
 /// At full speed, producers wait for a consumer that is this many windows behind. The result is
 /// then a rate at which messages are both written and consumed.
 const LEAD_WINDOWS_MAX: u64 = 4;
 const LAG_MAX: Duration = Duration::from_secs(2);
-const STALL_TIMEOUT: Duration = Duration::from_secs(60);
+pub const STALL_TIMEOUT: Duration = Duration::from_secs(60);
 const PACE_MIN: Duration = Duration::from_micros(100);
 const POLL_INTERVAL: Duration = Duration::from_millis(20);
 

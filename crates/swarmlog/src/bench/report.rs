@@ -1,17 +1,19 @@
 //! What a run measured.
 
 use std::fmt;
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use anyhow::Context;
 use hdrhistogram::Histogram;
 use serde::Serialize;
+use swarmlog_model::UnixMillis;
 
 use super::workload::{Name, Workload};
 
 /// The counters at one end of the measured window.
 pub struct Sample {
     at: Instant,
+    unix_ms: u64,
     messages: u64,
     broker: Option<Usage>,
 }
@@ -25,8 +27,14 @@ struct Usage {
 impl Sample {
     pub fn take(messages: u64, broker_pid: Option<u32>) -> anyhow::Result<Self> {
         let measure = |pid| usage_of(pid).with_context(|| format!("cannot measure process {pid}"));
-        Ok(Self { at: Instant::now(), messages, broker: broker_pid.map(measure).transpose()? })
+        let broker = broker_pid.map(measure).transpose()?;
+        Ok(Self { at: Instant::now(), unix_ms: unix_ms(), messages, broker })
     }
+}
+
+/// The clock by which the reports of two processes are laid side by side.
+pub fn unix_ms() -> u64 {
+    UnixMillis::from(SystemTime::now()).0
 }
 
 fn usage_of(pid: u32) -> Option<Usage> {
@@ -54,6 +62,7 @@ pub struct Report {
     workload: Name,
     messages: u64,
     seconds: f64,
+    window_unix_ms: [u64; 2],
     messages_per_second: f64,
     megabytes_per_second: f64,
     latency_ms: Option<Latency>,
@@ -80,6 +89,7 @@ impl Report {
             workload: workload.name,
             messages,
             seconds,
+            window_unix_ms: [start.unix_ms, end.unix_ms],
             messages_per_second,
             megabytes_per_second: messages_per_second * workload.message_bytes() as f64 / 1e6,
             latency_ms: (!latency_micros.is_empty()).then(|| Latency {

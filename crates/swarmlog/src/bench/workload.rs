@@ -18,6 +18,10 @@ pub enum Name {
     Topics,
     /// 4 topics; 64 KiB of random bytes a message; no consumer
     Bulk,
+    /// Fills one topic with the entries of `batched`; no consumer
+    History,
+    /// Reads that topic from its start, without decompressing
+    Replay,
     /// No messages: leaves one subscription on each of 100,000 topics
     Subscribe,
 }
@@ -44,11 +48,14 @@ impl Workload {
             Name::Latency => (4, Some(2_000), 4_000, Some(1_000)),
             Name::Topics => (10_000, None, 4_000, Some(1_000)),
             Name::Bulk => (4, None, 256, None),
+            Name::History => (1, None, 64_000, None),
+            Name::Replay => (1, None, 0, Some(50_000)),
             Name::Subscribe => return None,
         };
         let (topics, rate) = (arguments.topics.unwrap_or(topics), arguments.rate.or(rate));
         let fill = rate.map_or(BATCH_MESSAGES_MAX, |rate| rate / topics / BATCHES_A_SECOND_MIN);
-        let batch = (name == Name::Batched).then_some(fill.clamp(1, BATCH_MESSAGES_MAX));
+        let batch = matches!(name, Name::Batched | Name::History)
+            .then_some(fill.clamp(1, BATCH_MESSAGES_MAX));
         Some(Self { name, topics, batch, rate, in_flight_max, permits })
     }
 
