@@ -38,6 +38,8 @@ impl fmt::Display for Workload {
 pub struct Measurement {
     pub messages_per_second: f64,
     pub megabytes_per_second: f64,
+    /// The stock client does not tell it.
+    pub window_unix_ms: Option<[u64; 2]>,
     pub latency_ms: Option<Latency>,
     pub consumer_kept_up: bool,
     pub messages_per_broker_cpu_second: Option<f64>,
@@ -77,6 +79,15 @@ impl Generator {
         Ok(Self { name, program, subcommand, corpus: corpus::directory()?.join("messages.jsonl") })
     }
 
+    /// The command for a workload, which will print JSON.
+    pub fn command(&self, workload: &str, broker: &Broker) -> Command {
+        let mut command = Command::new(&self.program);
+        command.args(self.subcommand).arg(workload);
+        command.args(["--json", "--url", &broker.url, "--broker-pid", &broker.pid().to_string()]);
+        command.arg("--corpus").arg(&self.corpus);
+        command
+    }
+
     /// `extent` holds the flags that say how long to run, with their values.
     pub fn measure(
         &self,
@@ -84,10 +95,7 @@ impl Generator {
         broker: &mut Broker,
         extent: &[(&str, u64)],
     ) -> Result<Measurement> {
-        let mut command = Command::new(&self.program);
-        command.args(self.subcommand).arg(workload.to_string());
-        command.args(["--json", "--url", &broker.url, "--broker-pid", &broker.pid().to_string()]);
-        command.arg("--corpus").arg(&self.corpus);
+        let mut command = self.command(&workload.to_string(), broker);
         for (flag, value) in extent {
             command.arg(flag).arg(value.to_string());
         }

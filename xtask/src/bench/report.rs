@@ -76,6 +76,7 @@ mod tests {
         Measurement {
             messages_per_second,
             megabytes_per_second: 1.0,
+            window_unix_ms: None,
             latency_ms: None,
             consumer_kept_up,
             messages_per_broker_cpu_second: Some(2.0 * messages_per_second),

@@ -30,6 +30,11 @@ impl fmt::Display for Spread {
     }
 }
 
+/// A table's cell, which is empty without values.
+pub fn cell(values: impl IntoIterator<Item = f64>) -> String {
+    Spread::of(values).map(|spread| spread.to_string()).unwrap_or_default()
+}
+
 /// Writes a number as the docs do: a few significant digits, and commas between thousands.
 pub fn figure(value: f64) -> String {
     if value < 10.0 {
@@ -38,7 +43,12 @@ pub fn figure(value: f64) -> String {
     if value < 100.0 {
         return format!("{value:.1}");
     }
-    let mut digits = format!("{value:.0}");
+    whole(value.round_ties_even() as u64)
+}
+
+/// Writes a count, with commas between thousands.
+pub fn whole(count: u64) -> String {
+    let mut digits = count.to_string();
     for position in (1..digits.len()).rev().skip(2).step_by(3) {
         digits.insert(position, ',');
     }

@@ -1,5 +1,7 @@
 //! Brokers under measurement, each a process of its own that listens on loopback.
 
+pub mod archive;
+pub mod metrics;
 pub mod pulsar;
 pub mod swarmlog;
 
@@ -75,7 +77,7 @@ impl Broker {
 
     fn wait_for_route(&mut self, route: &str) -> Result<()> {
         let http = self.http;
-        self.server.wait_for(route, || Ok(answers_200(http, route).unwrap_or(false).then_some(())))
+        self.server.wait_for(route, || Ok(get(http, route).ok().map(drop)))
     }
 }
 
@@ -102,12 +104,14 @@ impl Server {
     }
 }
 
-fn answers_200(address: SocketAddr, route: &str) -> std::io::Result<bool> {
+/// The rest of the answer, if its status is 200.
+fn get(address: SocketAddr, route: &str) -> Result<BufReader<TcpStream>> {
     let mut stream = TcpStream::connect_timeout(&address, REQUEST_TIME_MAX)?;
     stream.set_read_timeout(Some(REQUEST_TIME_MAX))?;
     let request = format!("GET {route} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n");
     stream.write_all(request.as_bytes())?;
-    let mut status_line = String::new();
-    BufReader::new(stream).read_line(&mut status_line)?;
-    Ok(status_line.split(' ').nth(1) == Some("200"))
+    let (mut answer, mut status_line) = (BufReader::new(stream), String::new());
+    answer.read_line(&mut status_line)?;
+    ensure!(status_line.split(' ').nth(1) == Some("200"), "{route} answered {status_line:?}");
+    Ok(answer)
 }

@@ -1,8 +1,8 @@
-//! Starts `swarmlog serve`, with its default settings, on ports of its own choice.
+//! Starts `swarmlog serve` on ports of its own choice.
 
 use std::fs::{self, File};
 use std::net::SocketAddr;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::{Context, Result};
@@ -10,23 +10,58 @@ use anyhow::{Context, Result};
 use super::{Broker, Server};
 use crate::process::Process;
 
-/// Returns once the broker is healthy. Its data and its log go into `directory`.
+/// Starts a broker with its default settings.
 pub fn start(binary: &Path, directory: &Path) -> Result<Broker> {
-    let (output, log) = (directory.join("addresses"), directory.join("log"));
-    let process = Process::spawn(
-        Command::new(binary)
-            .args(["serve", "--data-dir"])
-            .arg(directory.join("data"))
-            .args(["--set", "brokerServicePort=0", "--set", "webServicePort=0"])
-            .stdout(File::create(&output)?)
-            .stderr(File::create(&log)?),
-    )?;
-    let mut server = Server { process, log };
-    let (url, http) =
-        server.wait_for("swarmlog's addresses", || addresses(&fs::read_to_string(&output)?))?;
-    let mut broker = Broker { url, http, server };
-    broker.wait_for_route("/admin/v2/brokers/health")?;
-    Ok(broker)
+    Node::new(binary, directory).start()
+}
+
+/// A data directory with its settings, for a broker and for the commands that work on its archive.
+pub struct Node {
+    binary: PathBuf,
+    directory: PathBuf,
+    settings: Vec<String>,
+    pub(super) environment: Vec<(&'static str, &'static str)>,
+}
+
+impl Node {
+    /// Its data and its log go into `directory`.
+    pub fn new(binary: &Path, directory: &Path) -> Self {
+        let (binary, directory) = (binary.to_owned(), directory.to_owned());
+        Self { binary, directory, settings: Vec::new(), environment: Vec::new() }
+    }
+
+    /// Adds settings of the form `KEY=VALUE`. Later ones win.
+    pub fn with(mut self, settings: impl IntoIterator<Item = impl ToString>) -> Self {
+        self.settings.extend(settings.into_iter().map(|setting| setting.to_string()));
+        self
+    }
+
+    pub fn command(&self, words: &[&str]) -> Command {
+        let mut command = Command::new(&self.binary);
+        command.args(words).arg("--data-dir").arg(self.directory.join("data"));
+        command.args(self.settings.iter().flat_map(|setting| ["--set", setting]));
+        command.envs(self.environment.iter().copied());
+        command
+    }
+
+    /// Returns once the broker is healthy.
+    pub fn start(&self) -> Result<Broker> {
+        fs::create_dir_all(&self.directory)?;
+        let (output, log) = (self.directory.join("addresses"), self.directory.join("log"));
+        let process = Process::spawn(
+            self.command(&["serve"])
+                .args(["--set", "bindAddress=127.0.0.1"])
+                .args(["--set", "brokerServicePort=0", "--set", "webServicePort=0"])
+                .stdout(File::create(&output)?)
+                .stderr(File::create(&log)?),
+        )?;
+        let mut server = Server { process, log };
+        let (url, http) =
+            server.wait_for("swarmlog's addresses", || addresses(&fs::read_to_string(&output)?))?;
+        let mut broker = Broker { url, http, server };
+        broker.wait_for_route("/admin/v2/brokers/health")?;
+        Ok(broker)
+    }
 }
 
 /// `None` until both lines have been printed whole.
