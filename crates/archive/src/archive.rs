@@ -78,11 +78,23 @@ impl Archive {
         Ok(self.newest_heads()?.into_keys().collect())
     }
 
-    /// A head is written last and deleted first, so the newest is whole, committed or not.
+    /// A head is written after all that it leads to, and nothing of that is deleted before a
+    /// newer one is committed. So the newest is whole, committed or not.
     pub fn newest_catalog(&self, bundle: BundleId) -> Result<Option<Catalog>, StoreError> {
         let (mut newest, mut chases) = (self.newest_heads()?.remove(&bundle), 0);
         loop {
-            let Some((generation, size)) = newest else { return Ok(None) };
+            let Some((generation, size)) = newest else {
+                if !self.has_objects(bundle)? {
+                    return Ok(None);
+                }
+                // A bundle's first head leads to nothing, so objects never come without one.
+                let fault = || {
+                    let folder = self.shelf.full_key(&Kind::Data.folder(bundle));
+                    StoreError::Damaged(format!("the head of the objects in {folder} is missing"))
+                };
+                newest = Some(self.newest_heads()?.remove(&bundle).ok_or_else(fault)?);
+                continue;
+            };
             let id = ObjectId { kind: Kind::Head, generation };
             let loaded = self.shelf.get(&id.key(bundle), 0..size).and_then(|bytes| {
                 let trailer = find_trailer(id, &bytes);
@@ -134,6 +146,14 @@ impl Archive {
             }
         }
         Ok(())
+    }
+
+    pub(crate) fn has_objects(&self, bundle: BundleId) -> Result<bool, StoreError> {
+        let mut is_found = false;
+        self.shelf.list(&Kind::Data.folder(bundle), None, &mut |name, _| {
+            is_found |= parse_name(name).is_some();
+        })?;
+        Ok(is_found)
     }
 
     pub(crate) fn catalog_at(&self, head: &Head) -> Result<Catalog, StoreError> {

@@ -4,7 +4,7 @@
 //! newest settings object names the owner. A restore writes a newer one, and so takes over.
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
-use swarmlog_model::store::{BUNDLE_KEYS, MetadataStore, StoreError};
+use swarmlog_model::store::{BUNDLE_KEYS, MetadataStore, Pairs, StoreError};
 
 use crate::archive::Archive;
 use crate::keys::{HEADS_FOLDER, Kind};
@@ -12,7 +12,6 @@ use crate::page::VERSION;
 
 const OWNER_KEY: &str = "archive";
 const SETTINGS_FOLDER: &str = "settings";
-const PROBE_KEY: &str = "probe/probe";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Stage {
@@ -24,19 +23,25 @@ enum Stage {
 
 /// Stored on the node.
 #[derive(Clone, Copy)]
-struct Owner {
+struct Holder {
     id: u64,
     stage: Stage,
+    /// Raised before each write of the settings, so only an old copy finds a higher one there.
+    serial: u64,
 }
 
-impl Owner {
+impl Holder {
     fn load(metadata: &dyn MetadataStore) -> Result<Option<Self>, StoreError> {
         let Some((bytes, _)) = metadata.get(OWNER_KEY)? else { return Ok(None) };
         let decoded = Reader::of_block(&bytes, VERSION).and_then(|mut reader| {
-            let (id, value) = (reader.number()?, reader.number()?);
+            let (id, serial, value) = (reader.number()?, reader.number()?, reader.number()?);
             let stages = [Stage::Chosen, Stage::Confirmed, Stage::Restoring];
             let stage = stages.into_iter().find(|stage| *stage as u64 == value);
-            Ok(Self { id, stage: stage.ok_or(Malformed::Unknown { what: "stage", value })? })
+            Ok(Self {
+                id,
+                serial,
+                stage: stage.ok_or(Malformed::Unknown { what: "stage", value })?,
+            })
         });
         decoded.map(Some).map_err(|fault| fault.within(format_args!("metadata key {OWNER_KEY}")))
     }
@@ -44,6 +49,7 @@ impl Owner {
     fn store(self, metadata: &dyn MetadataStore) -> Result<(), StoreError> {
         let value = block(VERSION, |out| {
             out.put_number(self.id);
+            out.put_number(self.serial);
             out.put_number(self.stage as u8);
         });
         overwrite(metadata, OWNER_KEY, &value)
@@ -91,7 +97,7 @@ pub struct Takeover {
 
 impl Takeover {
     pub fn finish(self, metadata: &dyn MetadataStore) -> Result<(), StoreError> {
-        Owner { id: self.id, stage: Stage::Confirmed }.store(metadata)
+        Holder { id: self.id, stage: Stage::Confirmed, serial: 0 }.store(metadata)
     }
 }
 
@@ -99,13 +105,13 @@ impl Archive {
     /// Checks at a broker's start that the archive is this node's, or is free, and can be used.
     /// A node that has had it before starts even while the bucket is down.
     pub fn claim(&self, metadata: &dyn MetadataStore, new_id: u64) -> Result<(), StoreError> {
-        let known = Owner::load(metadata)?;
+        let known = Holder::load(metadata)?;
         if known.is_some_and(|owner| owner.stage == Stage::Restoring) {
             let refusal = "a restore was cut short; run `swarmlog archive restore` again";
             return Err(StoreError::Denied(refusal.into()));
         }
         if known.is_some_and(|owner| owner.stage == Stage::Confirmed) {
-            return match self.check_owner(metadata).and_then(|()| self.probe()) {
+            return match self.probe(metadata) {
                 Err(StoreError::Io(error)) => {
                     tracing::warn!(error, "the archive cannot be used; new data waits on disk");
                     Ok(())
@@ -121,14 +127,14 @@ impl Archive {
                  `swarmlog archive restore`, or choose another place or archivePrefix"
             )));
         }
-        self.probe()?;
-        Owner { id, stage: Stage::Chosen }.store(metadata)?;
+        Holder { id, stage: Stage::Chosen, serial: 0 }.store(metadata)?;
         if newest.is_none() {
             let content = encode_settings(metadata)?;
             let first = Settings { term: 0, serial: 0, owner: id, hash: hash_of(&content) };
             self.shelf.put(&first.key(), vec![content.into()])?;
         }
-        Owner { id, stage: Stage::Confirmed }.store(metadata)
+        Holder { id, stage: Stage::Confirmed, serial: 0 }.store(metadata)?;
+        self.probe(metadata)
     }
 
     /// Fails unless the archive is this node's.
@@ -138,18 +144,33 @@ impl Archive {
 
     /// Checks the owner, and stores the node's namespaces and the like if they have changed.
     pub fn save_settings(&self, metadata: &dyn MetadataStore) -> Result<(), StoreError> {
-        let _saving = self.saving.lock();
-        let (newest, mut older) = self.own_settings(metadata)?;
-        let content = encode_settings(metadata)?;
-        if hash_of(&content) != newest.hash {
-            let serial = newest.serial.saturating_add(1);
-            let next = Settings { serial, hash: hash_of(&content), ..newest };
-            self.shelf.put(&next.key(), vec![content.into()])?;
-            older.push(newest);
+        let (mut all, _) = self.own_settings(metadata)?;
+        if all.last().is_some_and(|newest| {
+            Ok(newest.hash) == encode_settings(metadata).map(|content| hash_of(&content))
+        }) {
+            all.pop();
+        } else {
+            all = self.replace_settings(metadata)?;
         }
         // What is left is tried again the next time.
-        drop(self.shelf.delete(older.into_iter().map(Settings::key)));
+        drop(self.shelf.delete(all.into_iter().map(Settings::key)));
         Ok(())
+    }
+
+    /// Stores the settings anew, and so tries each kind of request.
+    fn probe(&self, metadata: &dyn MetadataStore) -> Result<(), StoreError> {
+        let replaced = self.replace_settings(metadata)?;
+        self.shelf.delete(replaced.into_iter().map(Settings::key)).into_iter().collect()
+    }
+
+    /// Returns those that are no longer needed.
+    fn replace_settings(&self, metadata: &dyn MetadataStore) -> Result<Vec<Settings>, StoreError> {
+        let _saving = self.saving.lock();
+        let ((all, holder), content) = (self.own_settings(metadata)?, encode_settings(metadata)?);
+        let serial = holder.serial.saturating_add(1);
+        Holder { serial, ..holder }.store(metadata)?;
+        let next = Settings { serial, hash: hash_of(&content), ..all[all.len() - 1] };
+        self.shelf.put(&next.key(), vec![content.into()]).map(|()| all)
     }
 
     /// Makes the archive this node's, which has never served, and copies its settings here.
@@ -158,37 +179,30 @@ impl Archive {
         metadata: &dyn MetadataStore,
         new_id: u64,
     ) -> Result<Takeover, StoreError> {
-        let known = Owner::load(metadata)?;
+        let known = Holder::load(metadata)?;
         // The claim of an attempt that timed out may yet arrive, and must then be ours.
         let id = known.map_or(new_id, |owner| owner.id);
         if known.is_some_and(|owner| owner.stage == Stage::Confirmed) {
             let refusal = "the data directory is in use already; restore into an empty one";
             return Err(StoreError::Denied(refusal.into()));
         }
-        let (newest, size) = self.newest_settings()?;
-        let content = self.shelf.get(&newest.key(), 0..size)?;
-        let settings = decode_settings(&content, newest.hash);
-        let settings = settings.map_err(|fault| self.shelf.fault_in(&newest.key(), fault))?;
+        let (newest, settings) = self.read_settings()?;
         let claim =
             Settings { term: newest.term.saturating_add(1), serial: 0, owner: id, ..newest };
-        Owner { id, stage: Stage::Restoring }.store(metadata)?;
-        self.shelf.put(&claim.key(), vec![content.clone()])?;
-        settings.into_iter().try_for_each(|(key, value)| overwrite(metadata, key, value))?;
+        Holder { id, stage: Stage::Restoring, serial: 0 }.store(metadata)?;
+        self.shelf.put(&claim.key(), vec![encode(&settings).into()])?;
+        settings.iter().try_for_each(|(key, value)| overwrite(metadata, key, value))?;
         Ok(Takeover { id, term: claim.term })
     }
 
-    /// Fails unless there is an archive here whose settings can be read.
-    pub fn check_settings(&self) -> Result<(), StoreError> {
-        let check = |(newest, size): (Settings, u64)| {
-            let content = self.shelf.get(&newest.key(), 0..size)?;
-            let decoded = decode_settings(&content, newest.hash).map(drop);
-            decoded.map_err(|fault| self.shelf.fault_in(&newest.key(), fault))
-        };
+    /// The metadata that a restore would start from.
+    pub fn settings(&self) -> Result<Pairs, StoreError> {
         // A running broker may have replaced them since they were listed.
-        check(self.newest_settings()?).or_else(|_| check(self.newest_settings()?))
+        self.read_settings().or_else(|_| self.read_settings()).map(|(_, settings)| settings)
     }
 
-    pub fn is_empty(&self) -> Result<bool, StoreError> {
+    /// Whether no node has claimed this place.
+    pub fn is_unclaimed(&self) -> Result<bool, StoreError> {
         Ok(self.list_settings()?.is_empty())
     }
 
@@ -209,19 +223,22 @@ impl Archive {
         source.shelf.delete(settings).into_iter().collect()
     }
 
-    fn probe(&self) -> Result<(), StoreError> {
-        self.shelf.put(PROBE_KEY, vec!["Written and deleted at each start.\n".into()])?;
-        self.shelf.delete([PROBE_KEY.into()].into_iter()).into_iter().collect()
-    }
-
-    /// The newest, and the others.
+    /// At least one, the newest last.
     fn own_settings(
         &self,
         metadata: &dyn MetadataStore,
-    ) -> Result<(Settings, Vec<Settings>), StoreError> {
-        let mut all: Vec<_> = self.list_settings()?.into_iter().map(|(name, _)| name).collect();
-        match (all.pop(), Owner::load(metadata)?) {
-            (Some(newest), Some(owner)) if newest.owner == owner.id => Ok((newest, all)),
+    ) -> Result<(Vec<Settings>, Holder), StoreError> {
+        let all: Vec<_> = self.list_settings()?.into_iter().map(|(name, _)| name).collect();
+        match (all.last(), Holder::load(metadata)?) {
+            (Some(newest), Some(holder)) if newest.owner == holder.id => {
+                let stale = format!(
+                    "the data directory is an old copy, and {self} has moved on; use `swarmlog \
+                     archive restore` in its place"
+                );
+                (newest.serial <= holder.serial)
+                    .then_some((all, holder))
+                    .ok_or(StoreError::Denied(stale))
+            }
             (Some(_), _) => Err(StoreError::Denied(format!(
                 "{self} belongs to another data directory, such as one that was restored from it"
             ))),
@@ -232,9 +249,11 @@ impl Archive {
         }
     }
 
-    fn newest_settings(&self) -> Result<(Settings, u64), StoreError> {
+    fn read_settings(&self) -> Result<(Settings, Pairs), StoreError> {
         let absent = || StoreError::Denied(format!("there is no archive in {self}"));
-        self.list_settings()?.pop().ok_or_else(absent)
+        let (newest, size) = self.list_settings()?.pop().ok_or_else(absent)?;
+        let decoded = decode_settings(&self.shelf.get(&newest.key(), 0..size)?, newest.hash);
+        Ok((newest, decoded.map_err(|fault| self.shelf.fault_in(&newest.key(), fault))?))
     }
 
     /// With their sizes, the newest last.
@@ -255,18 +274,23 @@ fn is_setting(key: &str) -> bool {
 fn encode_settings(metadata: &dyn MetadataStore) -> Result<Vec<u8>, StoreError> {
     let mut settings = metadata.list("")?;
     settings.retain(|(key, _)| is_setting(key));
-    Ok(block(VERSION, |out| {
+    Ok(encode(&settings))
+}
+
+fn encode(settings: &Pairs) -> Vec<u8> {
+    block(VERSION, |out| {
         out.put_count(settings.len());
-        for (key, value) in &settings {
+        for (key, value) in settings {
             out.put_counted(key.as_bytes());
             out.put_counted(value);
         }
-    }))
+    })
 }
 
-fn decode_settings(content: &[u8], hash: u64) -> Result<Vec<(&str, &[u8])>, Malformed> {
+fn decode_settings(content: &[u8], hash: u64) -> Result<Pairs, Malformed> {
     let mut reader = Reader::of_block(content, VERSION)?;
-    let settings = reader.list(|reader| Ok((reader.text()?, reader.counted()?)))?;
+    let settings: Pairs =
+        reader.list(|reader| Ok((reader.text()?.into(), reader.counted()?.into())))?;
     if hash_of(content) != hash || !settings.iter().all(|(key, _)| is_setting(key)) {
         return Err(Malformed::invalid("it does not hold what its name says"));
     }

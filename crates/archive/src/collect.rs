@@ -13,7 +13,7 @@ use crate::keys::{Kind, ObjectId, name_of, parse_name};
 const ORPHANS_MAX: usize = 10_000;
 
 #[derive(Debug, Default)]
-pub struct Collected {
+pub struct Collection {
     /// To be tried again.
     pub left: Vec<ObjectId>,
     /// Why one of those is left.
@@ -32,8 +32,8 @@ impl Archive {
         head: Option<&Head>,
         mut doomed: Vec<ObjectId>,
         sweep: Option<Range<Generation>>,
-    ) -> Result<Collected, StoreError> {
-        let mut collected = Collected::default();
+    ) -> Result<Collection, StoreError> {
+        let mut collected = Collection::default();
         if let Some(sweep) = sweep {
             collected.has_more = self.find_orphans(bundle, head, sweep, &mut doomed)?;
         }

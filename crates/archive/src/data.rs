@@ -101,7 +101,7 @@ impl DataObject {
         let mut rows = vec![*row];
         if !row.is_block {
             let page = decode_table(&mut row.place.open(&row.place.within(&self.0)?)?)?;
-            rows = page.into_iter().flat_map(|(_, rows)| rows).collect();
+            rows = page.into_iter().find(|(of, _)| *of == topic).unwrap_or_default().1;
             let is_local = |block: &Row| block.is_block && block.place.object == row.place.object;
             if rows.is_empty() || Row::over(&rows, row.place) != *row || !rows.iter().all(is_local)
             {

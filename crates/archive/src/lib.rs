@@ -28,7 +28,7 @@ pub use archive::{Archive, ArchiveOptions, Spawn};
 pub use block::{Chain, LoggedEntry};
 pub use catalog::{ArchivedTopic, Catalog, Head, HeadContent, Tally};
 pub use claim::Takeover;
-pub use collect::Collected;
+pub use collect::Collection;
 pub use keys::ObjectId;
 pub use memory::MemoryBucket;
 pub use node::Contents;

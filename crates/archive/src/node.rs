@@ -64,13 +64,15 @@ pub(crate) struct Branch {
     pub is_full: bool,
     /// For a data object: when it was first seen to hold expired or deleted entries.
     pub tainted_at: Option<UnixMillis>,
+    /// For a node: its dead bytes when it was last tidied, and when that is due again.
+    pub tidied: Option<(u64, UnixMillis)>,
     /// One for each of its topics, in their order.
     pub rows: Vec<(TopicId, Row)>,
 }
 
 impl Branch {
     pub fn new(trailer: Place, height: u8, contents: Contents, rows: Vec<(TopicId, Row)>) -> Self {
-        Self { trailer, height, contents, is_full: false, tainted_at: None, rows }
+        Self { trailer, height, contents, is_full: false, tainted_at: None, tidied: None, rows }
     }
 
     pub fn id(&self) -> ObjectId {
@@ -124,8 +126,14 @@ pub(crate) fn encode_children(children: &[Branch], pages: &[Place], out: &mut Ve
         child.trailer.encode(out);
         out.put_number(child.height);
         child.contents.encode(out);
-        out.put_number(child.is_full);
-        out.put_number(child.tainted_at.unwrap_or_default().0);
+        if child.height == 0 {
+            out.put_number(child.tainted_at.unwrap_or_default().0);
+        } else {
+            let (dead_bytes, due_at) = child.tidied.unwrap_or_default();
+            [child.is_full.into(), dead_bytes, due_at.0]
+                .into_iter()
+                .for_each(|n| out.put_number(n));
+        }
     }
     out.put_count(pages.len());
     pages.iter().for_each(|page| page.encode(out));
@@ -143,8 +151,13 @@ pub(crate) fn decode_children(
     let mut children = trailer.list(|reader| {
         let (place, height) = (Place::decode(reader)?, reader.number()?);
         let mut child = Branch::new(place, height, Contents::decode(reader)?, Vec::new());
-        child.is_full = reader.byte()? == 1;
-        child.tainted_at = Some(UnixMillis(reader.number()?)).filter(|time| time.0 > 0);
+        if height == 0 {
+            child.tainted_at = Some(UnixMillis(reader.number()?)).filter(|time| time.0 > 0);
+        } else {
+            child.is_full = reader.byte()? == 1;
+            child.tidied =
+                Some((reader.number()?, UnixMillis(reader.number()?))).filter(|one| one.0 > 0);
+        }
         let kind = if height == 0 { Kind::Data } else { Kind::Node };
         if child.id().kind != kind || child.id().generation >= id.generation {
             return Err(Malformed::invalid("it has a child that cannot be its own"));
@@ -152,10 +165,14 @@ pub(crate) fn decode_children(
         Ok(child)
     })?;
     let indexes: FxHashMap<_, _> = children.iter().map(Branch::id).zip(0..).collect();
+    let mut last_topic = None;
     let pages = trailer.list(|reader| {
         let place = Place::decode(reader)?;
         let table = decode_table(&mut place.open(&place.within(object)?)?)?;
         for (topic, rows) in &table {
+            if last_topic.replace(*topic) >= Some(*topic) {
+                return Err(Malformed::invalid("its pages are out of order"));
+            }
             for row in rows {
                 let index = indexes.get(&row.place.object);
                 let index: usize =

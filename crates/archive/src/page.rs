@@ -100,8 +100,9 @@ pub(crate) fn encode_table(table: &[(TopicId, Vec<Row>)], out: &mut Vec<u8>) {
     }
 }
 
+/// Insists on the order, so that no row can hide another from a reader.
 pub(crate) fn decode_table(reader: &mut Reader) -> Result<Table, Malformed> {
-    reader.list(|reader| {
+    let table = reader.list(|reader| {
         let (topic, mut reach) = (TopicId(reader.number()?), Reach::default());
         let rows = reader.list(|reader| {
             let offset = Offset(reach.end.0.wrapping_add(reader.number()?));
@@ -111,7 +112,14 @@ pub(crate) fn decode_table(reader: &mut Reader) -> Result<Table, Malformed> {
             Ok(Row { extent: Extent { start, reach }, is_block, place: Place::decode(reader)? })
         })?;
         Ok((topic, rows))
-    })
+    })?;
+    let ascends = |rows: &[Row]| {
+        rows.iter().all(|row| row.extent.start.offset < row.extent.reach.end)
+            && rows.is_sorted_by(|row, next| row.extent.reach.end <= next.extent.start.offset)
+    };
+    let is_ordered = table.is_sorted_by(|one, next| one.0 < next.0)
+        && table.iter().all(|(_, rows)| !rows.is_empty() && ascends(rows));
+    is_ordered.then_some(table).ok_or_else(|| Malformed::invalid("its rows are out of order"))
 }
 
 /// An object being put together: pieces, then a trailer, then the trailer's length.

@@ -1,6 +1,6 @@
 //! What a head keeps of its bundle besides entries, so that the bucket alone can restore it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer};
 use swarmlog_model::{Mark, Offset, Span, SubscriptionName, TopicId, TopicName, UnixMillis};
@@ -39,6 +39,10 @@ impl SavedTopic {
         self.gaps.iter().fold(offset, |next, gap| if gap.contains(next) { gap.end } else { next })
     }
 
+    pub fn first_kept(&self) -> Offset {
+        self.skip_gaps(self.start.offset)
+    }
+
     /// How many messages the offsets from `start` to `end` hold.
     pub fn messages_between(&self, start: Offset, end: Offset) -> u64 {
         let overlap = |gap: &Span| gap.end.min(end).0.saturating_sub(gap.start.max(start).0);
@@ -73,6 +77,10 @@ impl Snapshot {
             let (start, end) = (Mark::decode(reader)?, Offset(reader.number()?));
             Ok((id, SavedTopic { name, start, end, gaps: Span::decode_list(reader)? }))
         })?;
+        let names: HashSet<_> = topics.iter().map(|(_, topic)| &topic.name).collect();
+        if names.len() < topics.len() || !topics.is_sorted_by(|one, next| one.0 < next.0) {
+            return Err(Malformed::invalid("it has a topic twice"));
+        }
         let cursors = reader.list(|reader| {
             let topic = TopicId(reader.number()?);
             let subscription = SubscriptionName::parse(reader.text()?)?;

@@ -40,7 +40,7 @@ pub struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     /// Objects are named from `next` on, which moves past every name that is tried. The snapshot
-    /// is from after the last entry that will be added.
+    /// is from after the last entry that will be added. A bundle's first head must get none.
     pub fn begin(
         archive: &'a Archive,
         bundle: BundleId,
@@ -69,11 +69,16 @@ impl<'a> Transaction<'a> {
         let Some(saved) = self.content.snapshot.topics.get(&topic) else { return Ok(()) };
         let archived = self.content.archived.entry(topic).or_default();
         let (span, standing) = (entry.parcel.span(), &mut archived.standing);
-        if span.start != saved.skip_gaps(standing.reach.end) {
+        let (next, first_kept) = (saved.skip_gaps(standing.reach.end), saved.first_kept());
+        // Only entries that have expired may be missing.
+        if !(next..=next.max(first_kept)).contains(&span.start) {
             let (name, end) = (&saved.name, standing.reach.end);
             let fault =
                 format!("the log of {name} goes on at {span}, but its archive ends at {end}");
             return Err(StoreError::Damaged(fault));
+        }
+        if span.start == first_kept {
+            standing.reach.bytes = saved.start.bytes;
         }
         archived.last = Some(LastEntry::of(&entry.parcel));
         match span.end <= saved.start.offset {
@@ -120,7 +125,11 @@ impl<'a> Transaction<'a> {
 /// A bundle without a head may find its own first attempt in the bucket, but nothing later.
 fn check_unused(archive: &Archive, bundle: BundleId, next: Generation) -> Result<(), StoreError> {
     match archive.newest_catalog(bundle)? {
-        Some(found) if found.content.tally.heads > 1 || found.head.generation() >= next => {
+        Some(found)
+            if found.content.tally.heads > 1
+                || found.head.contents.objects > 0
+                || found.head.generation() >= next =>
+        {
             Err(StoreError::Denied(format!(
                 "{archive} holds more of bundle {bundle} than the data directory knows of; if \
                  that is an old copy, use `swarmlog archive restore` in its place"

@@ -69,6 +69,7 @@ impl Archive {
         let mut verifier = Verifier { archive: self, trails, found: Default::default(), progress };
         let mut catalog = match self.newest_catalog(bundle) {
             Ok(Some(catalog)) => catalog,
+            Ok(None) if verifier.trails.is_empty() => return Ok(verifier.found),
             Ok(None) => {
                 let fault = format!("bundle {bundle} has no head in {HEADS_FOLDER}/");
                 return Ok(Verification { faults: vec![fault], ..verifier.found });
@@ -164,7 +165,7 @@ impl Verifier<'_> {
         for (&topic, saved) in &content.snapshot.topics {
             let Standing { reach, chain } =
                 content.archived.get(&topic).map(|archived| archived.standing).unwrap_or_default();
-            let (name, start) = (saved.name.clone(), saved.start.offset);
+            let (name, start) = (saved.name.clone(), saved.first_kept());
             let trail = self.trails.entry(topic).or_default();
             if start < reach.end && !trail.is_broken {
                 if trail.standing == Some(Standing { reach, chain }) {
@@ -179,7 +180,7 @@ impl Verifier<'_> {
         for (topic, trail) in self.trails {
             let Some(earlier) = trail.earlier.filter(|_| !trail.is_broken) else { continue };
             let saved = content.snapshot.topics.get(&topic);
-            let start = saved.map_or(earlier.end, |saved| saved.start.offset.min(earlier.end));
+            let start = saved.map_or(earlier.end, |saved| saved.first_kept().min(earlier.end));
             let is_same = trail.chain_at_earlier_end == Some(earlier.chain)
                 && saved.is_some_and(|saved| saved.name == earlier.name);
             if start < earlier.end && !is_same {

@@ -115,7 +115,7 @@ impl Lookup {
     }
 
     /// Does the work of its present lane.
-    pub fn advance(&mut self, stores: &Stores) {
+    pub fn search(&mut self, stores: &Stores) {
         let failure = match self.lane() {
             Lane::Archive => self.search_archive(stores).err(),
             _ => self.search_log(stores).err(),

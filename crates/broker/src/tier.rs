@@ -11,8 +11,10 @@ mod retention;
 mod state;
 mod upload;
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
+use swarmlog_archive::Collection;
 use swarmlog_model::store::{LedgerId, StoreError};
 use swarmlog_model::{RequestId, SessionId, UnixMillis};
 
@@ -41,7 +43,7 @@ pub(crate) enum TierWork {
 
 pub(crate) enum TierDone {
     Upload(Uploaded),
-    Collect(Result<swarmlog_archive::Collected, StoreError>),
+    Collect(Result<Collection, StoreError>),
     Probe(Probe),
 }
 
@@ -57,7 +59,7 @@ impl TierWork {
         Finished::Tiering(match self {
             Self::Upload(upload) => TierDone::Upload(upload.run(stores)),
             Self::Collect(collect) => TierDone::Collect(collect.run(stores)),
-            Self::Probe(mut probe) => match probe.advance(stores) {
+            Self::Probe(mut probe) => match probe.search(stores) {
                 true => TierDone::Probe(probe),
                 false => return Finished::Continue(Work::Tiering(Self::Probe(probe))),
             },
@@ -143,8 +145,7 @@ impl Tiering {
         limits.inventory.report(turn.state.bundle, &turn.state.tiers);
         loop {
             expiry.settle(turn);
-            // A pass is worth one round of tidying, not one for each of its records.
-            archivist.settle(turn, expiry.is_idle());
+            archivist.settle(turn, expiry);
             upkeep.trim_end = trim_end(limits, turn, expiry.dead_before(), upkeep.is_store_full);
             if !flushes.advance(turn, expiry, archivist, upkeep) {
                 break;
@@ -158,14 +159,14 @@ impl Tiering {
 
 /// The first ledger that must stay in the hot tier.
 fn trim_end(limits: &HotLimits, turn: &Turn, dead_before: UnixMillis, is_full: bool) -> LedgerId {
-    let crowded_until = limits.bytes.and_then(|bytes| limits.inventory.crowded_until(bytes));
+    let crowded_until = LazyCell::new(|| limits.inventory.crowded_until(limits.bytes?, turn.now));
     let may_go = |ledger: &HotLedger| {
         let has_waited = ledger.archived_at.is_some_and(|at| at + limits.deletion_lag <= turn.now);
-        let is_due = limits.age.is_some_and(|age| ledger.last_at + age <= turn.now)
-            || Some(ledger.last_at) <= crowded_until
-            || ledger.last_at < dead_before
-            || is_full;
-        has_waited && is_due
+        has_waited
+            && (limits.age.is_some_and(|age| ledger.last_at + age <= turn.now)
+                || ledger.last_at < dead_before
+                || is_full
+                || Some(ledger.last_at) <= *crowded_until)
     };
     let stays = turn.state.tiers.ledgers.iter().find(|ledger| !may_go(ledger));
     stays.map_or(turn.log.applied().ledger, |ledger| ledger.id)

@@ -98,11 +98,16 @@ impl LedgerStore for LocalStore {
         })
     }
 
-    fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError> {
+    fn sync(&self) -> Result<(), StoreError> {
         if !self.syncs_frames {
             let segment = self.segments.active.lock().segment.clone();
             self.queue.guard(|| segment.sync())?;
         }
+        Ok(())
+    }
+
+    fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError> {
+        self.sync()?;
         write_durably(&*self.segments.files, BLOB_FOLDER, &id.to_string(), content)
     }
 

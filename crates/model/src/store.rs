@@ -147,7 +147,11 @@ pub trait LedgerStore: Send + Sync {
     /// Gives up ledgers that are no longer written. Those that are gone already do no harm.
     fn delete_ledgers(&self, ledgers: &[LedgerId]) -> Result<(), StoreError>;
 
-    /// Once this returns, the blob and every frame reported as appended are durable.
+    /// Once this returns, every frame reported as appended is durable, even where appends do not
+    /// wait for that.
+    fn sync(&self) -> Result<(), StoreError>;
+
+    /// Durably writes the blob, after a [`Self::sync`].
     fn put_blob(&self, id: BlobId, content: &[u8]) -> Result<(), StoreError>;
 
     /// Reads all of a blob, or exactly `range`. A missing blob is damage.
@@ -156,6 +160,9 @@ pub trait LedgerStore: Send + Sync {
     /// Succeeds if the blob is gone already.
     fn delete_blob(&self, id: BlobId) -> Result<(), StoreError>;
 }
+
+/// Metadata keys with their values.
+pub type Pairs = Vec<(String, Vec<u8>)>;
 
 pub trait MetadataStore: Send + Sync {
     fn get(&self, key: &str) -> Result<Option<(Vec<u8>, Version)>, StoreError>;
@@ -167,7 +174,7 @@ pub trait MetadataStore: Send + Sync {
     fn delete(&self, key: &str) -> Result<(), StoreError>;
 
     /// Returns the keys that start with `prefix`, in order, with their values.
-    fn list(&self, prefix: &str) -> Result<Vec<(String, Vec<u8>)>, StoreError>;
+    fn list(&self, prefix: &str) -> Result<Pairs, StoreError>;
 }
 
 /// Where the archive lies. A key is `folder/name`, made of `a-z0-9.-/`, and is written once.

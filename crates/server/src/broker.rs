@@ -96,10 +96,11 @@ impl Broker {
     pub async fn flush(self: &Arc<Self>) -> Result<(), Refusal> {
         let flush = |bundle| (bundle, Command::Flush { request: RequestId(0) });
         let bundles = self.on_metadata(used_bundles).await?;
-        self.carry_out(bundles.into_iter().map(flush).collect())
-            .await
-            .into_iter()
-            .collect::<Result<(), _>>()?;
+        // With a bucket that hangs, each bundle would fail only after its own wait.
+        let is_refusal = |event: &Event| matches!(event, Event::Done { answer: Err(_), .. });
+        let count = bundles.len();
+        let events = self.ask_until(bundles.into_iter().map(flush), is_refusal).await;
+        answers(count, events).into_iter().collect::<Result<(), _>>()?;
         self.save_settings().await
     }
 
@@ -127,13 +128,7 @@ impl Broker {
         self: &Arc<Self>,
         commands: Vec<(BundleId, Command)>,
     ) -> Vec<Result<(), Refusal>> {
-        let mut answers = vec![Err(closing()); commands.len()];
-        for (slot, event) in answers.iter_mut().zip(self.ask(commands).await) {
-            if let Event::Done { answer, .. } = event {
-                *slot = answer;
-            }
-        }
-        answers
+        answers(commands.len(), self.ask(commands).await)
     }
 
     /// Returns an event for each command; fewer if the broker is closing.
@@ -141,12 +136,20 @@ impl Broker {
         self: &Arc<Self>,
         commands: impl IntoIterator<Item = (BundleId, Command)>,
     ) -> Vec<Event> {
+        self.ask_until(commands, |_| false).await
+    }
+
+    async fn ask_until(
+        self: &Arc<Self>,
+        commands: impl IntoIterator<Item = (BundleId, Command)>,
+        is_enough: impl Fn(&Event) -> bool,
+    ) -> Vec<Event> {
         let (mut port, mut batches) = Port::open(self.clone());
         let count =
             commands.into_iter().map(|(bundle, command)| port.gather(bundle, command)).count();
         port.flush();
         let mut events = Vec::new();
-        while events.len() < count {
+        while events.len() < count && !events.iter().any(&is_enough) {
             tokio::select! {
                 biased;
                 Some(batch) = batches.recv() => events.extend(batch.events),
@@ -155,6 +158,14 @@ impl Broker {
         }
         events
     }
+}
+
+fn answers(count: usize, events: Vec<Event>) -> Vec<Result<(), Refusal>> {
+    let given = events.into_iter().filter_map(|event| match event {
+        Event::Done { answer, .. } => Some(answer),
+        _ => None,
+    });
+    given.chain(std::iter::repeat_with(|| Err(closing()))).take(count).collect()
 }
 
 pub fn closing() -> Refusal {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt::Write as _;
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
-use swarmlog_model::store::{MetadataStore, StoreError};
+use swarmlog_model::store::{MetadataStore, Pairs, StoreError};
 use swarmlog_model::{BundleId, NamespaceName, Refusal, RefusalKind, TopicName};
 
 const VERSION: u8 = 1;
@@ -47,8 +47,8 @@ impl Catalog {
             });
             store.put(&key_of(NAMESPACES, NamespaceName::DEFAULT), &value, None)?;
         }
-        let namespaces = load_namespaces(store)?;
-        let partitioned = load_all(store, PARTITIONED, |reader| reader.number())?;
+        let namespaces = load_namespaces(store.list(NAMESPACES)?)?;
+        let partitioned = load_all(store.list(PARTITIONED)?, |reader| reader.number())?;
         Ok(Self { namespaces, partitioned, reserved: None })
     }
 
@@ -91,8 +91,8 @@ impl Catalog {
     }
 }
 
-fn load_namespaces(store: &dyn MetadataStore) -> Result<HashMap<String, Ranges>, StoreError> {
-    load_all(store, NAMESPACES, |reader| {
+fn load_namespaces(pairs: Pairs) -> Result<HashMap<String, Ranges>, StoreError> {
+    load_all(pairs, |reader| {
         let ranges = reader.list(|reader| Ok((reader.number()?, BundleId(reader.number()?))))?;
         match ranges.first() {
             Some((0, _)) => Ok(ranges),
@@ -101,9 +101,10 @@ fn load_namespaces(store: &dyn MetadataStore) -> Result<HashMap<String, Ranges>,
     })
 }
 
-/// The bundles of every namespace, used or not.
-pub fn all_bundles(store: &dyn MetadataStore) -> Result<Vec<BundleId>, StoreError> {
-    Ok(load_namespaces(store)?.into_values().flatten().map(|(_, bundle)| bundle).collect())
+/// The bundles of every namespace, used or not, from a copy of the metadata.
+pub fn all_bundles(mut metadata: Pairs) -> Result<Vec<BundleId>, StoreError> {
+    metadata.retain(|(key, _)| key.starts_with(NAMESPACES));
+    Ok(load_namespaces(metadata)?.into_values().flatten().map(|(_, bundle)| bundle).collect())
 }
 
 /// Blocks on the store.
@@ -138,8 +139,7 @@ fn key_of(prefix: &str, name: &str) -> String {
 }
 
 fn load_all<T>(
-    store: &dyn MetadataStore,
-    prefix: &str,
+    pairs: Pairs,
     decode: impl Fn(&mut Reader) -> Result<T, Malformed>,
 ) -> Result<HashMap<String, T>, StoreError> {
     let load = |(key, value): (String, Vec<u8>)| {
@@ -147,5 +147,5 @@ fn load_all<T>(
             .and_then(|mut reader| Ok((reader.text()?.to_owned(), decode(&mut reader)?)));
         decoded.map_err(|fault| fault.within(format_args!("metadata key {key}")))
     };
-    store.list(prefix)?.into_iter().map(load).collect()
+    pairs.into_iter().map(load).collect()
 }

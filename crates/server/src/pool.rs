@@ -31,6 +31,6 @@ impl Pool {
 
 impl Drop for Pool {
     fn drop(&mut self) {
-        self.0.take().map(Runtime::shutdown_background);
+        self.0.take().into_iter().for_each(Runtime::shutdown_background);
     }
 }

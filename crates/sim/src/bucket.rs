@@ -89,11 +89,8 @@ impl Bucket for SimBucket {
     fn put(&self, key: &str, content: Vec<Bytes>) -> Result<(), StoreError> {
         self.request(|| {
             let is_new = self.faults().written.insert(key.into());
-            // Those two hold the same bytes each time.
-            assert!(
-                is_new || key.starts_with("probe/") || key.starts_with("settings/"),
-                "{key} again"
-            );
+            // A claim that is tried again has the same bytes.
+            assert!(is_new || key.starts_with("settings/"), "{key} again");
             let mut faults = self.faults();
             match key.split('/').next() {
                 Some("data") => faults.newest[1].push(key.into()),

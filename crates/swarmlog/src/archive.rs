@@ -8,9 +8,12 @@ mod restore;
 mod units;
 mod verify;
 
+use std::collections::BTreeSet;
 use std::io::{self, Write};
 
 use swarmlog_archive::{Archive, Catalog};
+use swarmlog_model::BundleId;
+use swarmlog_model::store::StoreError;
 
 use crate::node::{self, Setup};
 
@@ -50,10 +53,16 @@ pub fn run(command: Command) -> anyhow::Result<()> {
     }
 }
 
+/// With those that have no head, since that may have been lost.
+fn bundles(archive: &Archive) -> Result<BTreeSet<BundleId>, StoreError> {
+    let named = swarmlog_server::all_bundles(archive.settings()?)?;
+    Ok(archive.bundles()?.into_iter().chain(named).collect())
+}
+
 /// The newest of each bundle, read one at a time.
 pub fn catalogs(
     archive: &Archive,
 ) -> anyhow::Result<impl Iterator<Item = anyhow::Result<Catalog>>> {
-    let bundles = archive.bundles()?.into_iter();
+    let bundles = bundles(archive)?.into_iter();
     Ok(bundles.filter_map(|bundle| archive.newest_catalog(bundle).map_err(Into::into).transpose()))
 }

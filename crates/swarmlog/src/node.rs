@@ -46,7 +46,7 @@ impl Setup {
     pub fn existing_archive(&self) -> anyhow::Result<Archive> {
         let archive = self.archive(&self.settings()?, 0)?;
         anyhow::ensure!(
-            !archive.is_empty()?,
+            !archive.is_unclaimed()?,
             "there is no archive in {archive}; give the broker's --config, --set or --data-dir"
         );
         Ok(archive)
@@ -130,7 +130,7 @@ impl Node {
         let (Stores { archive, metadata, .. }, folder) =
             (&self.stores, setup.data_dir.join(ARCHIVE_FOLDER));
         let mut claimed = archive.claim(&**metadata, fastrand::u64(..));
-        if matches!(claimed, Err(StoreError::Denied(_))) && archive.is_empty() == Ok(true) {
+        if matches!(claimed, Err(StoreError::Denied(_))) && archive.is_unclaimed() == Ok(true) {
             let bucket = Arc::new(DirectoryBucket::new(&folder, 0)?);
             let mut places = [settings.archive.options.clone(), ArchiveOptions::default()]
                 .into_iter()

@@ -7,16 +7,19 @@ use crate::node::Branch;
 
 /// The head has at most this many children of each height, and keeps half when it packs.
 const LOOSE_MAX: usize = 16;
+/// The same where they have more rows than a node, since every commit writes the head anew.
+const LOOSE_LARGE_MAX: usize = 4;
 /// With many topics a node is full sooner, since it is rewritten in memory.
 const NODE_ROWS_MAX: usize = 256 << 10;
 
 pub(super) fn pack(uploads: &mut Uploads, children: &mut Vec<Branch>) -> Result<(), StoreError> {
     let fan_out = uploads.archive.options.fan_out;
-    let loose_max = LOOSE_MAX.min(fan_out);
     let mut height = 0;
     while children.first().is_some_and(|highest| highest.height >= height) {
         let mut start = children.partition_point(|child| child.height > height);
         let end = children.partition_point(|child| child.height >= height);
+        let rows: usize = children[start..end].iter().map(|child| child.rows.len()).sum();
+        let loose_max = fan_out.min(if rows > NODE_ROWS_MAX { LOOSE_LARGE_MAX } else { LOOSE_MAX });
         if end - start > loose_max {
             let moving: Vec<_> = children.drain(start..end - loose_max / 2).collect();
             let mut members = Vec::new();
@@ -33,7 +36,7 @@ pub(super) fn pack(uploads: &mut Uploads, children: &mut Vec<Branch>) -> Result<
             for member in moving {
                 rows += member.rows.len();
                 members.push(member);
-                if members.len() >= fan_out || (rows >= NODE_ROWS_MAX && members.len() >= loose_max)
+                if members.len() >= fan_out || (rows >= NODE_ROWS_MAX && members.len() >= LOOSE_MAX)
                 {
                     nodes.push(uploads.put_node(&std::mem::take(&mut members), true)?);
                     rows = 0usize;

@@ -15,6 +15,7 @@ use crate::snapshot::Snapshot;
 /// One round ends after this much, so that new ledgers do not wait long.
 const ROUND_RELEASES_MAX: usize = 4096;
 const ROUND_OBJECTS_REWRITTEN: u64 = 4;
+const ROUND_NODES_MAX: usize = 32;
 const MERGE_INPUTS_MIN: usize = 4;
 /// Below this share of the largest object, a copy costs less than the requests that it saves.
 const TINY_SHARE: u64 = 64;
@@ -51,7 +52,9 @@ pub(super) struct Tidying<'a, 'b> {
     snapshot: &'b Snapshot,
     purge_delay: Duration,
     size_max: u64,
+    purges_all: bool,
     bytes_rewritten: u64,
+    nodes_changed: usize,
     /// Rises whenever a branch changes, so that its parent knows to write itself anew.
     changes: u64,
     pub again_at: Option<UnixMillis>,
@@ -66,7 +69,9 @@ impl<'a, 'b> Tidying<'a, 'b> {
             size_max: options.object_bytes_max as u64,
             uploads,
             snapshot,
+            purges_all,
             bytes_rewritten: 0,
+            nodes_changed: 0,
             changes: 0,
             again_at: None,
             faults: Vec::new(),
@@ -92,7 +97,7 @@ impl<'a, 'b> Tidying<'a, 'b> {
             if !health.has_dead || self.is_spent() {
                 kept.push(branch);
             } else if branch.height > 0 {
-                kept.extend(self.tidy_node(branch)?);
+                kept.extend(self.tidy_node(branch, health)?);
             } else if !health.has_live {
                 self.release(&branch);
             } else if self.due_at(&branch, health) > self.snapshot.taken_at {
@@ -115,16 +120,35 @@ impl<'a, 'b> Tidying<'a, 'b> {
         Ok(kept)
     }
 
-    fn tidy_node(&mut self, node: Branch) -> Result<Option<Branch>, StoreError> {
-        let loaded = self.uploads.load_node(&node);
-        let Some(children) = self.unless_damaged(loaded)? else { return Ok(Some(node)) };
-        let changes_before = self.changes;
-        let children = self.tidy(children)?;
-        if self.changes == changes_before {
+    fn tidy_node(
+        &mut self,
+        mut node: Branch,
+        health: Health,
+    ) -> Result<Option<Branch>, StoreError> {
+        if let Some((dead_bytes, due_at)) = node.tidied.filter(|_| !self.purges_all)
+            && dead_bytes == health.dead_bytes
+            && due_at > self.snapshot.taken_at
+        {
+            self.come_again(due_at);
             return Ok(Some(node));
         }
-        self.release(&node);
-        (!children.is_empty()).then(|| self.uploads.put_node(&children, node.is_full)).transpose()
+        let loaded = self.uploads.load_node(&node);
+        let Some(children) = self.unless_damaged(loaded)? else { return Ok(Some(node)) };
+        let (changes_before, others_again_at) = (self.changes, self.again_at.take());
+        let children = self.tidy(children)?;
+        let due_at = self.again_at;
+        others_again_at.into_iter().for_each(|at| self.come_again(at));
+        if self.changes > changes_before {
+            self.release(&node);
+            self.nodes_changed += 1;
+            if children.is_empty() {
+                return Ok(None);
+            }
+            node = self.uploads.put_node(&children, node.is_full)?;
+        }
+        let tidied = due_at.map(|at| (Health::of(&node, self.snapshot).dead_bytes, at));
+        self.changes += u64::from(tidied != node.tidied);
+        Ok(Some(Branch { tidied, ..node }))
     }
 
     fn due_at(&self, data: &Branch, health: Health) -> UnixMillis {
@@ -178,6 +202,7 @@ impl<'a, 'b> Tidying<'a, 'b> {
 
     fn is_spent(&mut self) -> bool {
         let is_spent = self.uploads.released.len() >= ROUND_RELEASES_MAX
+            || self.nodes_changed >= ROUND_NODES_MAX
             || self.bytes_rewritten >= ROUND_OBJECTS_REWRITTEN * self.size_max;
         if is_spent {
             self.come_again(self.snapshot.taken_at);

@@ -46,7 +46,7 @@ pub(super) struct Courier {
     windows: Windows,
     budget: Arc<CacheBudget>,
     /// By lane, so that a slow bucket holds up only its own readers.
-    fetches: [FetchSlots; 3],
+    fetches: [FetchSlots; Lane::Upload as usize],
     last_fetch: FetchId,
 }
 

@@ -19,7 +19,7 @@ impl Locate {
     }
 
     pub fn run(mut self, stores: &Stores) -> Finished {
-        self.lookup.advance(stores);
+        self.lookup.search(stores);
         match self.lookup.is_done() {
             true => Finished::Locate(self),
             false => Finished::Continue(Work::Locate(self)),

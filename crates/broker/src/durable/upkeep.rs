@@ -1,6 +1,7 @@
 //! Decides when to write a checkpoint and when to start a new ledger, one job at a time. Each
 //! checkpoint also trims the ledgers that may go.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use swarmlog_model::UnixMillis;
@@ -16,6 +17,18 @@ use crate::turn::Turn;
 const RETRY_AFTER: Duration = Duration::from_secs(1);
 /// Index rows pile up in memory without checkpoints, so publishing stops at this much log.
 const BACKLOG_BYTES_MAX: u64 = 1 << 30;
+/// On a full store, ledgers are sealed this soon, so that they can be archived and go.
+const FULL_LEDGER_AGE_MAX: Duration = Duration::from_secs(5);
+/// So that a small hot tier does not make for tiny ledgers.
+const PINNED_BYTES_MIN: u64 = 2 << 30;
+const REPORT_STEP_BYTES: u64 = 64 << 10;
+
+#[derive(Clone, Copy)]
+struct Beginning {
+    at: UnixMillis,
+    /// By all bundles, until then.
+    bytes_logged: u64,
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Activity {
@@ -44,8 +57,10 @@ pub(crate) struct Upkeep {
     checkpoint_bytes: u64,
     /// [`State::applied_bytes`] at the last checkpoint.
     checkpointed_bytes: u64,
-    /// Counted from the ledger's first frame, so an idle bundle does nothing.
-    ledger_expires: Option<UnixMillis>,
+    /// With the ledger's first frame, so an idle bundle does nothing.
+    ledger_began: Option<Beginning>,
+    /// How much of the ledger the inventory knows of.
+    reported_bytes: u64,
     /// Ledgers whose end the next checkpoint must record.
     ledger_ends: Vec<LogPosition>,
 }
@@ -62,14 +77,21 @@ impl Upkeep {
             trim_end: LedgerId(0),
             checkpoint_bytes,
             checkpointed_bytes: 0,
-            ledger_expires: None,
+            ledger_began: None,
+            reported_bytes: 0,
             ledger_ends: Vec::new(),
         }
     }
 
     pub fn settle(&mut self, turn: &mut Turn) {
-        if turn.log.ledger_bytes() > 0 && !turn.log.is_changing_ledger() {
-            self.ledger_expires.get_or_insert(turn.now + self.options.ledger_age_max);
+        let (logged, bytes) = (&self.options.hot.inventory.bytes_logged, turn.log.ledger_bytes());
+        if bytes < self.reported_bytes || bytes >= self.reported_bytes + REPORT_STEP_BYTES {
+            logged.fetch_add(bytes.saturating_sub(self.reported_bytes), Ordering::Relaxed);
+            self.reported_bytes = bytes;
+        }
+        if self.ledger_began.is_none() && bytes > 0 && !turn.log.is_changing_ledger() {
+            let bytes_logged = logged.load(Ordering::Relaxed);
+            self.ledger_began = Some(Beginning { at: turn.now, bytes_logged });
         }
         match self.activity {
             Activity::Resting { until } if until <= turn.now || self.is_closing => {}
@@ -88,25 +110,34 @@ impl Upkeep {
             }
         } else if turn.log.is_changing_ledger() {
             // The checkpoint that follows the change will do.
-        } else if self.has_trimming_left(turn.state)
-            // On a full store, only what leads to room is worth its bytes.
-            || (!self.is_store_full
-                && (!self.ledger_ends.is_empty() || backlog >= self.checkpoint_interval()))
-        {
+        } else if !self.ledger_ends.is_empty() && !self.is_store_full {
             self.start_checkpoint(turn);
         } else if self.is_ledger_due(turn) {
             self.activity = Activity::AddingLedger;
             turn.run(Work::AddLedger(self.owner));
+        // On a full store, only what leads to room is worth its bytes.
+        } else if self.has_trimming_left(turn.state)
+            || (backlog >= self.checkpoint_interval() && !self.is_store_full)
+        {
+            self.start_checkpoint(turn);
         }
     }
 
     fn is_ledger_due(&self, turn: &Turn) -> bool {
-        let (ledger, bytes) = (turn.log.applied().ledger, turn.log.ledger_bytes());
-        let has_entries = turn.state.tiers.ledgers.back().is_some_and(|last| last.id == ledger);
-        bytes >= self.options.ledger_bytes_max
-            || self.ledger_expires.is_some_and(|expires| expires <= turn.now)
-            || (self.seal == Some(ledger) && bytes > 0)
-            || (self.is_store_full && has_entries)
+        let Some(began) = self.ledger_began else { return false };
+        let (options, hot) = (&self.options, &self.options.hot);
+        // However little it holds, it keeps the files that it shares with all that was logged since.
+        let pinned = hot.inventory.bytes_logged.load(Ordering::Relaxed) - began.bytes_logged;
+        let pinned_max = hot.bytes.map(|limit| (limit / 2).max(PINNED_BYTES_MIN));
+        turn.log.ledger_bytes() >= options.ledger_bytes_max
+            || self.ledger_expires().is_some_and(|expires| expires <= turn.now)
+            || self.seal == Some(turn.log.applied().ledger)
+            || pinned_max.is_some_and(|limit| pinned > limit)
+    }
+
+    fn ledger_expires(&self) -> Option<UnixMillis> {
+        let limit = if self.is_store_full { FULL_LEDGER_AGE_MAX } else { Duration::MAX };
+        self.ledger_began.map(|began| began.at + self.options.ledger_age_max.min(limit))
     }
 
     pub fn has_trimming_left(&self, state: &State) -> bool {
@@ -150,7 +181,7 @@ impl Upkeep {
 
     pub fn ledger_added(&mut self, turn: &mut Turn, result: Result<LedgerId, StoreError>) {
         if let Some(ledger) = self.conclude(turn, "start a new ledger", result) {
-            self.ledger_expires = None;
+            self.ledger_began = None;
             turn.log.continue_in(ledger);
         }
     }
@@ -175,7 +206,7 @@ impl Upkeep {
     pub fn deadline(&self) -> Option<UnixMillis> {
         match self.activity {
             Activity::Resting { until } => Some(until),
-            Activity::Idle if !self.is_closing => self.ledger_expires,
+            Activity::Idle if !self.is_closing => self.ledger_expires(),
             _ => None,
         }
     }

@@ -7,6 +7,7 @@ use swarmlog_model::UnixMillis;
 use swarmlog_model::store::{Generation, LedgerId, StoreError};
 
 use super::TierWork;
+use super::retention::Expiry;
 use super::state::{Archived, Collected, Counts, HotLedger, Tiers};
 use super::upload::{Collect, Task, Upload, Uploaded};
 use crate::durable::Owner;
@@ -20,15 +21,16 @@ const RETRY_AFTER_MAX: Duration = Duration::from_secs(30);
 const DAMAGE_RETRY_AFTER_MAX: Duration = Duration::from_secs(600);
 /// An upload that timed out can land after the sweep that was meant for it.
 const FULL_SWEEP_INTERVAL: Duration = Duration::from_secs(24 * 3600);
+const FIRST_FULL_SWEEP_AFTER: Duration = Duration::from_secs(3600);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Chore {
-    Collect,
-    Ingest,
-    Tidy,
+    Collect = 0,
+    Ingest = 1,
+    Tidy = 2,
 }
 
-/// They take turns in this order.
+/// By their numbers, which is the order in which they take turns.
 const CHORES: [Chore; 3] = [Chore::Collect, Chore::Ingest, Chore::Tidy];
 
 #[derive(Clone, Copy, Default)]
@@ -117,21 +119,27 @@ impl Archivist {
         tiers.doomed.is_empty() && !matches!(self.activity, Activity::Committing)
     }
 
-    pub fn settle(&mut self, turn: &mut Turn, may_tidy: bool) {
+    pub fn settle(&mut self, turn: &mut Turn, expiry: &Expiry) {
         let open = turn.log.applied().ledger;
         if self.sealed.0 != open {
             self.sealed = (open, turn.state.tiers.counts.changes);
         }
         if self.next_full_sweep.is_none_or(|due| due <= turn.now) {
-            self.sweep = self.next_full_sweep.map_or(self.sweep, |_| Sweep::Full);
-            self.next_full_sweep = Some(turn.now + FULL_SWEEP_INTERVAL);
+            let (sweep, pause) = match self.next_full_sweep {
+                None => (self.sweep, FIRST_FULL_SWEEP_AFTER),
+                Some(_) => (Sweep::Full, FULL_SWEEP_INTERVAL),
+            };
+            (self.sweep, self.next_full_sweep) = (sweep, Some(turn.now + pause));
         }
         let in_turn = CHORES.into_iter().cycle().skip(self.last_chore as usize + 1).take(3);
         let is_due = |chore: &Chore| self.due_at(*chore, turn).is_some_and(|at| at <= turn.now);
+        // New data comes first. And a pass of retention is worth one round, not one per record.
+        let is_behind = self.sealed_ledgers(turn).nth(1).is_some() && is_due(&Chore::Ingest);
+        let may_tidy = self.wants_purge || (expiry.is_idle() && !is_behind);
         let chore = in_turn.filter(|chore| may_tidy || *chore != Chore::Tidy).find(is_due);
         if let Some(chore) = chore.filter(|_| matches!(self.activity, Activity::Idle)) {
             self.last_chore = chore;
-            let work = self.start(chore, turn);
+            let work = self.start(chore, turn, expiry.dead_before());
             turn.run(Work::Tiering(work));
         }
     }
@@ -166,7 +174,7 @@ impl Archivist {
         turn.state.tiers.unarchived().filter(move |ledger| ledger.id < open)
     }
 
-    fn start(&mut self, chore: Chore, turn: &Turn) -> TierWork {
+    fn start(&mut self, chore: Chore, turn: &Turn, dead_before: UnixMillis) -> TierWork {
         let tiers = &turn.state.tiers;
         let (mut through, mut covers) = (LedgerId(0), tiers.counts);
         let task = match chore {
@@ -187,7 +195,8 @@ impl Archivist {
                 let has_room = |ledger: &&HotLedger| {
                     let earlier = bytes;
                     bytes += ledger.bytes;
-                    earlier == 0 || bytes <= self.ingest_bytes_max
+                    // The first head comes before any object, so objects without one mean damage.
+                    tiers.head.is_some() && (earlier == 0 || bytes <= self.ingest_bytes_max)
                 };
                 let ledgers: Vec<_> =
                     self.sealed_ledgers(turn).take_while(has_room).copied().collect();
@@ -195,7 +204,7 @@ impl Archivist {
                 // A first head holds nothing that was dead when it was written.
                 covers.losses =
                     if tiers.head.is_some() { tiers.covered.losses } else { covers.losses };
-                Task::Ingest(ledgers)
+                Task::Ingest(ledgers, dead_before)
             }
             Chore::Tidy => Task::Tidy { purges_all: self.wants_purge },
         };
@@ -229,12 +238,12 @@ impl Archivist {
     pub fn collected(
         &mut self,
         turn: &mut Turn,
-        result: Result<swarmlog_archive::Collected, StoreError>,
+        result: Result<swarmlog_archive::Collection, StoreError>,
     ) -> Result<(), StoreError> {
         let Activity::Collecting(sweep) = self.activity else {
             unreachable!("only a collection that was started can finish")
         };
-        let failure = result.as_ref().map_or_else(|error| Some(error), |ok| ok.failure.as_ref());
+        let failure = result.as_ref().map_or_else(Some, |ok| ok.failure.as_ref());
         let concluded = self.conclude(turn, Chore::Collect, failure.cloned().map_or(Ok(()), Err));
         let Ok(collected) = result else {
             // A sweep that meets damage must not keep what was released from being deleted.

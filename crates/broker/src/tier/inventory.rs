@@ -1,6 +1,8 @@
 //! What all bundles of a broker hold, for the bound on the hot tier and for metrics.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
 
 use parking_lot::Mutex;
 use swarmlog_archive::Contents;
@@ -8,8 +10,16 @@ use swarmlog_model::{BundleId, UnixMillis};
 
 use super::state::{HotLedger, Tiers};
 
+const CROWDING_AGE_MAX: Duration = Duration::from_secs(1);
+
 #[derive(Debug, Default)]
-pub struct Inventory(Mutex<BTreeMap<BundleId, (Vec<HotLedger>, Contents)>>);
+pub struct Inventory {
+    bundles: Mutex<BTreeMap<BundleId, (Vec<HotLedger>, Contents)>>,
+    /// Until when the last answer of [`Self::crowded_until`] stands, and that answer.
+    crowding: Mutex<Option<(UnixMillis, Option<UnixMillis>)>>,
+    /// By all bundles, since the start.
+    pub(crate) bytes_logged: AtomicU64,
+}
 
 /// Bytes in the hot tier are those of entries.
 #[derive(Clone, Copy, Debug, Default)]
@@ -23,7 +33,7 @@ pub struct Stocktake {
 
 impl Inventory {
     pub fn stocktake(&self) -> Stocktake {
-        let bundles = self.0.lock();
+        let bundles = self.bundles.lock();
         let ledgers = || bundles.values().flat_map(|(ledgers, _)| ledgers);
         let unarchived = || ledgers().filter(|ledger| ledger.archived_at.is_none());
         Stocktake {
@@ -36,13 +46,23 @@ impl Inventory {
 
     pub(super) fn report(&self, bundle: BundleId, tiers: &Tiers) {
         let contents = tiers.head.as_ref().map(|head| head.contents).unwrap_or_default();
-        self.0.lock().insert(bundle, (tiers.ledgers.iter().copied().collect(), contents));
+        let ledgers: Vec<_> = tiers.ledgers.iter().copied().collect();
+        let old = self.bundles.lock().insert(bundle, (ledgers, contents));
+        if old.is_none_or(|(_, old)| old != contents) {
+            *self.crowding.lock() = None;
+        }
     }
 
     /// Ledgers that ended by this time do not fit within `limit`. The oldest of all bundles go
     /// first, since it takes them all to free a file.
-    pub(super) fn crowded_until(&self, limit: u64) -> Option<UnixMillis> {
-        let bundles = self.0.lock();
+    pub(super) fn crowded_until(&self, limit: u64, now: UnixMillis) -> Option<UnixMillis> {
+        let mut known = self.crowding.lock();
+        known.take_if(|(valid_until, _)| *valid_until <= now);
+        known.get_or_insert_with(|| (now + CROWDING_AGE_MAX, self.work_out_crowding(limit))).1
+    }
+
+    fn work_out_crowding(&self, limit: u64) -> Option<UnixMillis> {
+        let bundles = self.bundles.lock();
         let ledgers = bundles.values().flat_map(|(ledgers, _)| ledgers);
         let excess = ledgers.clone().map(|ledger| ledger.bytes).sum::<u64>().checked_sub(limit)?;
         let mut sizes: Vec<_> = ledgers.map(|ledger| (ledger.last_at, ledger.bytes)).collect();

@@ -56,7 +56,7 @@ pub fn restore(
     };
     state.last_topic_serial = serial;
     let upload =
-        Upload::new(&state, now, Generation { epoch, serial: 0 }, Task::Ingest(Vec::new()));
+        Upload::new(&state, now, Generation { epoch, serial: 0 }, Task::Ingest(Vec::new(), now));
     let commit = upload.run(stores).result?;
     (state.tiers.head, state.tiers.doomed) = (Some(Arc::new(commit.head)), commit.released);
     // Whatever was waiting for its purge.

@@ -34,10 +34,10 @@ impl Probe {
     }
 
     /// Returns whether it is done. It does not wait for a bucket that is down once per topic.
-    pub fn advance(&mut self, stores: &Stores) -> bool {
+    pub fn search(&mut self, stores: &Stores) -> bool {
         let lane = self.lane();
         for lookup in self.0.iter_mut().filter(|one| !one.is_done() && one.lane() == lane) {
-            lookup.advance(stores);
+            lookup.search(stores);
             if lookup.is_done() && matches!(lookup.extents(), Err(StoreError::Io(_))) {
                 self.0.retain(Lookup::is_done);
                 break;
@@ -165,7 +165,7 @@ impl Expiry {
                     continue;
                 }
             };
-            self.advance(
+            self.expire(
                 turn,
                 pass.stage,
                 id,
@@ -219,7 +219,7 @@ impl Expiry {
         for lookup in &probe.0 {
             match lookup.extents() {
                 Ok(found) => found.for_each(|(target, at)| {
-                    self.advance(turn, pass.stage, lookup.topic(), target, at)
+                    self.expire(turn, pass.stage, lookup.topic(), target, at)
                 }),
                 Err(_) if lookup.is_outdated(turn.state) => pass.topics_left.push(lookup.topic()),
                 Err(error) => {
@@ -234,14 +234,7 @@ impl Expiry {
     }
 
     /// `kept` is the first entry to keep, or lies at the topic's end.
-    fn advance(
-        &mut self,
-        turn: &mut Turn,
-        stage: Stage,
-        id: TopicId,
-        target: Target,
-        kept: Extent,
-    ) {
+    fn expire(&mut self, turn: &mut Turn, stage: Stage, id: TopicId, target: Target, kept: Extent) {
         let Some(topic) = turn.state.topics.get(&id) else { return };
         let Extent { start, reach } = kept;
         if stage == Stage::Ttl {

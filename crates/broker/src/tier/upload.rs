@@ -5,11 +5,11 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use swarmlog_archive::{
-    Collected, Commit, Head, LoggedEntry, ObjectId, SavedCursor, SavedTopic, Snapshot, Transaction,
+    Collection, Commit, Head, LoggedEntry, ObjectId, SavedCursor, SavedTopic, Snapshot, Transaction,
 };
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{Generation, StoreError};
-use swarmlog_model::{BundleId, UnixMillis};
+use swarmlog_model::{BundleId, TopicId, UnixMillis};
 
 use super::state::HotLedger;
 use crate::job::Stores;
@@ -17,8 +17,9 @@ use crate::log::{Deframer, Record};
 use crate::state::{State, Subscription};
 
 pub(super) enum Task {
-    /// With no ledgers, it only saves the topics and cursors.
-    Ingest(Vec<HotLedger>),
+    /// With no ledgers, it only saves the topics and cursors. All entries that arrived before the
+    /// time have expired.
+    Ingest(Vec<HotLedger>, UnixMillis),
     Tidy {
         purges_all: bool,
     },
@@ -29,7 +30,8 @@ pub(crate) struct Upload {
     head: Option<Arc<Head>>,
     next: Generation,
     snapshot: Snapshot,
-    /// They are encoded off the bundle's task.
+    /// These two join the snapshot off the bundle's task.
+    topics: Vec<(TopicId, SavedTopic)>,
     subscriptions: Vec<Subscription>,
     task: Task,
 }
@@ -46,20 +48,17 @@ impl Upload {
             let (name, gaps) = (topic.name.clone(), topic.gaps.to_vec());
             (id, SavedTopic { name, start: topic.start, end: topic.end(), gaps })
         });
-        let snapshot = Snapshot {
-            taken_at: now,
-            last_topic_serial: state.last_topic_serial,
-            topics: topics.collect(),
-            cursors: Vec::new(),
-        };
+        let (topics, last_topic_serial) = (topics.collect(), state.last_topic_serial);
+        let snapshot = Snapshot { taken_at: now, last_topic_serial, ..Snapshot::default() };
         let subscriptions =
             state.subscriptions.values().filter(|one| one.durable).cloned().collect();
         let (bundle, head) = (state.bundle, state.tiers.head.clone());
-        Self { bundle, head, next, snapshot, subscriptions, task }
+        Self { bundle, head, next, snapshot, topics, subscriptions, task }
     }
 
     pub(super) fn run(self, stores: &Stores) -> Uploaded {
-        let Self { bundle, head, mut next, mut snapshot, subscriptions, task } = self;
+        let Self { bundle, head, mut next, mut snapshot, topics, subscriptions, task } = self;
+        snapshot.topics = topics.into_iter().collect();
         for Subscription { topic, name: subscription, cursor: live, .. } in subscriptions {
             let mut cursor = Vec::new();
             live.encode(&mut cursor);
@@ -69,10 +68,15 @@ impl Upload {
             let mut transaction =
                 Transaction::begin(&stores.archive, bundle, head.as_deref(), &mut next, snapshot)?;
             match task {
-                Task::Ingest(ledgers) => {
-                    ledgers
-                        .iter()
-                        .try_for_each(|ledger| ingest(stores, ledger, &mut transaction))?;
+                Task::Ingest(ledgers, dead_before) => {
+                    for ledger in ledgers {
+                        match ingest(stores, &ledger, &mut transaction) {
+                            Err(StoreError::Damaged(error)) if ledger.last_at < dead_before => {
+                                tracing::warn!(error, "passing over a ledger that has expired");
+                            }
+                            ingested => ingested?,
+                        }
+                    }
                 }
                 Task::Tidy { purges_all } => transaction.tidy(purges_all)?,
             }
@@ -119,7 +123,9 @@ pub(crate) struct Collect {
 }
 
 impl Collect {
-    pub(super) fn run(self, stores: &Stores) -> Result<Collected, StoreError> {
+    pub(super) fn run(self, stores: &Stores) -> Result<Collection, StoreError> {
+        // The commit that released them must not be one that a power loss can undo.
+        stores.ledgers.sync()?;
         stores.archive.check_owner(&*stores.metadata)?;
         stores.archive.collect(self.bundle, self.head.as_deref(), self.doomed, self.sweep)
     }

@@ -153,9 +153,7 @@ impl World {
             stored_bytes += catalog.map_or(0, |catalog| catalog.head.contents.stored_bytes);
         }
         let objects = self.node.bucket.memory.objects.lock();
-        let own = objects
-            .iter()
-            .filter(|(key, _)| !key.starts_with("settings/") && !key.starts_with("probe/"));
+        let own = objects.iter().filter(|(key, _)| !key.starts_with("settings/"));
         let found: usize = own.map(|(_, object)| object.len()).sum();
         require!(found as u64 == stored_bytes, "a flush left orphans among {:?}", objects.keys());
         Ok(())

@@ -45,9 +45,12 @@ pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
 
 fn restore(stores: &Stores) -> anyhow::Result<Vec<Restored>> {
     let Stores { archive, metadata, .. } = stores;
+    // A restore that cannot succeed must not take the archive from its owner.
+    super::catalogs(archive)?.try_for_each(|catalog| catalog.map(drop))?;
     let takeover = archive.take_over(&**metadata, fastrand::u64(..))?;
     // A bundle that has archived nothing may still have given out ids.
-    let bundles: BTreeSet<_> = swarmlog_server::all_bundles(&**metadata)?.into_iter().collect();
+    let bundles: BTreeSet<_> =
+        swarmlog_server::all_bundles(metadata.list("")?)?.into_iter().collect();
     if let Some(stray) = archive.bundles()?.iter().find(|bundle| !bundles.contains(bundle)) {
         anyhow::bail!("its settings have no namespace for bundle {stray}");
     }

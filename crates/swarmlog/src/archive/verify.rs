@@ -1,6 +1,6 @@
 //! `swarmlog archive verify`. It prints a digest only if all is well.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::path::PathBuf;
 
@@ -27,10 +27,6 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     let earlier = arguments.against.as_deref().map(digest::read).transpose()?.unwrap_or_default();
     let archive = arguments.setup.existing_archive()?;
-    let mut bundles: BTreeMap<_, _> =
-        archive.bundles()?.into_iter().map(|id| (id, Vec::new())).collect();
-    earlier.into_iter().for_each(|one| bundles.entry(one.topic.bundle()).or_default().push(one));
-
     let read = progress::counter("bytes checked");
     let (mut attestations, mut objects, mut messages) = (Vec::new(), 0, 0);
     let (mut faults, mut gone) = (0, 0);
@@ -38,7 +34,12 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
         read.suspend(|| eprintln!("{fault}"));
         faults += 1;
     };
-    archive.check_settings().unwrap_or_else(|fault| report(&fault));
+    let bundles = super::bundles(&archive).or_else(|fault| {
+        report(&fault);
+        archive.bundles().map(BTreeSet::from_iter)
+    });
+    let mut bundles: BTreeMap<_, _> = bundles?.into_iter().map(|id| (id, Vec::new())).collect();
+    earlier.into_iter().for_each(|one| bundles.entry(one.topic.bundle()).or_default().push(one));
     for (bundle, earlier) in bundles {
         let found = archive.verify(bundle, earlier, &mut |bytes| read.inc(bytes))?;
         found.faults.iter().for_each(|fault| report(fault));
@@ -48,6 +49,10 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
         }
         attestations.extend(found.attestations);
         (objects, messages) = (objects + found.objects, messages + found.messages);
+    }
+    let mut names = BTreeSet::new();
+    for twin in attestations.iter().filter(|one| !names.insert(&one.name)) {
+        report(&format_args!("{} is in two bundles", twin.name));
     }
     read.finish_and_clear();
     ensure!(faults == 0, "{archive} has {}", count(faults, "fault"));

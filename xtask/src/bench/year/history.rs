@@ -69,7 +69,10 @@ impl History {
                 Transaction::begin(&archive, BUNDLE, head.as_ref(), &mut next, snapshot)?;
             (first..end).try_for_each(|number| self.add(number, &mut transaction))?;
             let commit = transaction.finish()?;
-            archive.collect(&commit.head, commit.released, None)?.failure.map_or(Ok(()), Err)?;
+            archive
+                .collect(commit.head.bundle, Some(&commit.head), commit.released, None)?
+                .failure
+                .map_or(Ok(()), Err)?;
             head = Some(commit.head);
         }
         let written = head.map_or(0, |head| head.contents.objects);
