@@ -28,6 +28,8 @@ pub enum Mode {
     Unavailable,
     /// Forwards the request, and closes the connection when the answer arrives.
     DropReply,
+    /// Does that only to a PUT, so that a client gets as far as writing.
+    DropPutReply,
 }
 
 #[derive(Default)]
@@ -122,12 +124,11 @@ fn forward_requests(mut client: &TcpStream, server_port: u16, state: &Shared) ->
                 let head = format!("HTTP/1.1 503 Slow Down\r\nContent-Length: {}", SLOW_DOWN.len());
                 client.write_all(format!("{head}\r\n\r\n{SLOW_DOWN}").as_bytes())?;
             }
-            Mode::DropReply => {
-                let server = Server::connect(server_port)?;
-                server.send(&request)?;
-                return (&server.0).read_exact(&mut [0]);
+            Mode::DropReply => return drop_reply(&request, server_port),
+            Mode::DropPutReply if request.method() == "PUT" => {
+                return drop_reply(&request, server_port);
             }
-            Mode::Pass | Mode::Slow => match &server {
+            Mode::Pass | Mode::Slow | Mode::DropPutReply => match &server {
                 Some(server) => Server::send(server, &request)?,
                 None => {
                     let server = server.insert(Server::connect(server_port)?);
@@ -142,6 +143,12 @@ fn forward_requests(mut client: &TcpStream, server_port: u16, state: &Shared) ->
             },
         }
     }
+}
+
+fn drop_reply(request: &Request, server_port: u16) -> io::Result<()> {
+    let server = Server::connect(server_port)?;
+    server.send(request)?;
+    (&server.0).read_exact(&mut [0])
 }
 
 fn forward_answers(

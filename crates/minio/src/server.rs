@@ -82,7 +82,12 @@ impl Minio {
 
     /// On a single drive a bucket is a folder, which spares us the signing of a request.
     pub fn create_bucket(&self, name: &str) {
-        fs::create_dir_all(self.directory.join("data").join(name)).expect("cannot create a bucket");
+        fs::create_dir_all(self.bucket_folder(name)).expect("cannot create a bucket");
+    }
+
+    /// In it, an object is a folder with the file `xl.meta`, and perhaps with parts beside that.
+    pub fn bucket_folder(&self, name: &str) -> PathBuf {
+        self.directory.join("data").join(name)
     }
 
     /// Kills it without warning.

@@ -70,3 +70,102 @@ fn other_keys_are_listed_once_and_near_misses_get_a_suggestion() {
     assert!(warnings[0].ends_with("did you mean brokerServicePort?"), "{warnings:?}");
     assert!(warnings[1].ends_with(": brokerServcePort, numHttpServerThreads"), "{warnings:?}");
 }
+
+const BUCKET: &[u8] = b"managedLedgerOffloadDriver=aws-s3\ns3ManagedLedgerOffloadBucket=events
+s3ManagedLedgerOffloadServiceEndpoint=http://127.0.0.1:1";
+const BUCKET_KEYS: &[(&str, &str)] = &[("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "s")];
+
+#[test]
+fn spellings_of_one_setting_override_each_other_in_order() {
+    let usual = [
+        "managedLedgerOffloadAutoTriggerSizeThresholdBytes=1",
+        "managedLedgerOffloadThresholdInSeconds=1",
+        "managedLedgerOffloadMaxThreads=1",
+    ];
+    let other = [
+        "managedLedgerOffloadThresholdInBytes=2",
+        "managedLedgerOffloadTimeInMinutes=2",
+        "managedLedgerMaxActiveOffloadOperations=2",
+    ];
+    for (earlier, later, expected) in [(usual, other, (2, 120, 2)), (other, usual, (1, 1, 1))] {
+        let one_file = load([earlier, later].concat().join("\n").as_bytes(), &[], &[]);
+        for settings in [one_file, load(earlier.join("\n").as_bytes(), &[], &later)] {
+            let Settings { server, warnings, .. } = settings.unwrap();
+            let hot = server.bundle.hot;
+            let found = (hot.bytes.unwrap(), hot.age.unwrap().as_secs(), server.uploads_max);
+            assert_eq!((found, warnings), (expected, Vec::new()));
+        }
+    }
+}
+
+#[test]
+fn with_a_bucket_messages_are_kept_for_ever_unless_a_time_is_set() {
+    let minutes = |file, overrides: &[&str]| {
+        let retention = load(file, BUCKET_KEYS, overrides).unwrap().server.bundle.retention;
+        retention.age.map(|age| age.as_secs() / 60)
+    };
+    assert_eq!(minutes(b"", &[]), Some(7 * 24 * 60));
+    assert_eq!(minutes(BUCKET, &[]), None);
+    assert_eq!(minutes(BUCKET, &["defaultRetentionTimeInMinutes="]), None);
+    assert_eq!(minutes(BUCKET, &["defaultRetentionTimeInMinutes=90"]), Some(90));
+}
+
+#[test]
+fn minus_one_is_no_bound_and_zero_is_one_except_for_the_ttl() {
+    for (value, bound) in [("-1", None), ("0", Some(0))] {
+        let keys = [
+            "managedLedgerOffloadThresholdInBytes",
+            "managedLedgerOffloadThresholdInSeconds",
+            "defaultRetentionSizeInMB",
+            "defaultRetentionTimeInMinutes",
+            "ttlDurationDefaultInSeconds",
+        ];
+        let file = keys.map(|key| format!("{key}={value}\n")).concat();
+        let bundle = load(file.as_bytes(), &[], &[]).unwrap().server.bundle;
+        assert_eq!([bundle.hot.bytes, bundle.retention.topic_bytes], [bound; 2]);
+        assert_eq!([bundle.hot.age, bundle.retention.age], [bound.map(Duration::from_secs); 2]);
+        assert_eq!(bundle.retention.ttl, None);
+    }
+}
+
+#[test]
+fn a_bad_value_for_the_archive_is_refused() {
+    for (line, cause) in [
+        ("managedLedgerOffloadDriver=azureblob", "expected filesystem, aws-s3"),
+        ("managedLedgerOffloadThresholdInBytes=10GB", "expected a whole number from -1"),
+        ("defaultRetentionTimeInMinutes=-2", "expected a whole number from -1"),
+        ("managedLedgerMaxActiveOffloadOperations=0", "expected a whole number from 1 to 256"),
+        ("retentionCheckIntervalInSeconds=0", "expected a whole number from 1 "),
+        ("s3ManagedLedgerOffloadMaxBlockSizeInBytes=1023", "expected a whole number from 1024"),
+        ("archivePurgeDelaySeconds=-1", "expected a whole number from 0"),
+        ("archivePrefix=a/../b", "expected folders of a-z"),
+        ("fileSystemURI=hdfs://127.0.0.1/archive", "expected a path or file:///PATH"),
+    ] {
+        let (key, error) = (line.split('=').next().unwrap(), load(line.as_bytes(), &[], &[]));
+        let error = error.unwrap_err();
+        assert!(error.contains(&format!("line 1: {key}: {cause}")), "{error}");
+    }
+}
+
+#[test]
+fn a_driver_needs_a_bucket_and_both_keys() {
+    let error = load(BUCKET, BUCKET_KEYS, &["s3ManagedLedgerOffloadBucket="]).unwrap_err();
+    assert!(error.ends_with("needs a bucket; set s3ManagedLedgerOffloadBucket"), "{error}");
+    for variables in [&[], &BUCKET_KEYS[..1], &BUCKET_KEYS[1..]] {
+        let error = load(BUCKET, variables, &[]).unwrap_err();
+        assert!(error.starts_with("there are no keys for the bucket \"events\""), "{error}");
+    }
+}
+
+#[test]
+fn a_bucket_that_would_keep_nothing_gets_a_warning() {
+    let at_once = "a retention of 0 deletes acknowledged messages, from the bucket too";
+    let unused = "the bucket is not used, since managedLedgerOffloadDriver is not set to it";
+    for (setting, warning) in [
+        ("defaultRetentionTimeInMinutes=0", at_once),
+        ("defaultRetentionSizeInMB=0", at_once),
+        ("managedLedgerOffloadDriver=filesystem", unused),
+    ] {
+        assert_eq!(load(BUCKET, BUCKET_KEYS, &[setting]).unwrap().warnings, [warning]);
+    }
+}

@@ -137,16 +137,47 @@ impl Broker {
         run(swarmlog().args(words.split(' ')).args(["--url", &url]), input.as_ref())
     }
 
-    /// Returns the status and the body.
+    /// Asks Pulsar's admin API. Returns the status and the body.
     pub fn request(&self, method: &str, path: &str, body: &str) -> (u16, String) {
+        answer(self.send_request(method, &format!("admin/v2/{path}"), body))
+    }
+
+    pub fn send_request(&self, method: &str, path: &str, body: &str) -> TcpStream {
         let mut stream = TcpStream::connect(&self.http).unwrap();
         stream.set_read_timeout(Some(DEADLINE)).unwrap();
         let headers = format!("Host: test\r\nConnection: close\r\nContent-Length: {}", body.len());
-        write!(stream, "{method} /admin/v2/{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").unwrap();
-        let mut response = String::new();
-        stream.read_to_string(&mut response).unwrap();
-        (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
+        write!(stream, "{method} /{path} HTTP/1.1\r\n{headers}\r\n\r\n{body}").unwrap();
+        stream
     }
+
+    #[track_caller]
+    pub fn partition(&self, topic: &str, count: u32) {
+        let path = format!("persistent/public/default/{topic}/partitions");
+        assert_eq!(self.request("PUT", &path, &count.to_string()).0, 204);
+    }
+
+    #[track_caller]
+    pub fn flush(&self) {
+        let flushed = answer(self.send_request("POST", "api/v1/archive/flush", ""));
+        assert_eq!(flushed, (204, String::new()));
+    }
+
+    /// The name is without `swarmlog_`.
+    pub fn metric(&self, name: &str) -> u64 {
+        let (_, page) = answer(self.send_request("GET", "metrics", ""));
+        let prefix = format!("swarmlog_{name} ");
+        page.lines().find_map(|line| line.strip_prefix(&prefix)).unwrap().parse().unwrap()
+    }
+
+    pub fn await_metric(&self, name: &str, is_reached: impl Fn(u64) -> bool) -> u64 {
+        wait_for(name, || Some(self.metric(name)).filter(|value| is_reached(*value)))
+    }
+}
+
+fn answer(mut stream: TcpStream) -> (u16, String) {
+    let mut response = String::new();
+    stream.read_to_string(&mut response).unwrap();
+    (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())
 }
 
 pub fn serve(folder: &TempDir) -> Command {

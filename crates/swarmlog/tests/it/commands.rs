@@ -6,10 +6,7 @@ use std::fs;
 use serde_json::{Value, json};
 
 use crate::broker::{Broker, run, swarmlog};
-
-fn parse(lines: &str) -> Vec<Value> {
-    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
-}
+use crate::traffic::parse;
 
 fn without_stamps(lines: &str) -> Vec<Value> {
     let mut messages = parse(lines);

@@ -1,10 +1,21 @@
 //! The real binary, over real sockets and files. The stock clients' tests are in `interop/`.
 
+mod archive;
 mod bad_input;
 mod broker;
+mod bucket_faults;
 mod commands;
+mod crashes;
+mod damage;
+mod deletion;
 mod faults;
+mod files;
 mod replay;
 mod rest;
+mod restore;
+mod retention;
 mod serving;
+mod site;
+mod traffic;
+mod verify;
 mod wire;

@@ -35,11 +35,6 @@ fn replayed(broker: &Broker, words: &str) -> Vec<u64> {
     output.lines().map(|line| line.parse().unwrap()).collect()
 }
 
-fn partition(broker: &Broker, topic: &str, count: u32) {
-    let path = format!("persistent/public/default/{topic}/partitions");
-    assert_eq!(broker.request("PUT", &path, &count.to_string()).0, 204);
-}
-
 fn keyed_numbers(count: u64, keys: u64) -> String {
     (0..count).map(|n| format!("{}\n", json!({"key": n % keys, "value": n}))).collect()
 }
@@ -102,7 +97,7 @@ fn a_range_is_contiguous_when_publish_times_are_out_of_order() {
 #[test]
 fn partitions_are_merged_by_publish_time_and_keep_their_order() {
     let broker = Broker::start(&[]);
-    partition(&broker, "t", 4);
+    broker.partition("t", 4);
     publish_at(&broker, "t-partition-0", &[20, 50, 15, 80]);
     publish_at(&broker, "t-partition-1", &[10, 60, 70]);
     publish_at(&broker, "t-partition-3", &[30, 40]);
@@ -114,7 +109,7 @@ fn partitions_are_merged_by_publish_time_and_keep_their_order() {
 #[test]
 fn thousands_of_partitions_are_read_to_their_ends() {
     let broker = Broker::start(&[]);
-    partition(&broker, "t", 3000);
+    broker.partition("t", 3000);
     broker.run("produce t --jsonl", keyed_numbers(20_000, 2500)).output();
     let mut numbers = replayed(&broker, "t --since 1h");
     numbers.sort_by_key(|n| n % 2500);
@@ -141,8 +136,8 @@ fn republishing_keeps_every_field_and_routes_as_produce_does() {
 {"key":"binary","value_base64":"/wA="}
 {"key_base64":"/w==","value":null}
 {"key":"","value":""}"#;
-    partition(&broker, "produced", 3);
-    partition(&broker, "copy", 3);
+    broker.partition("produced", 3);
+    broker.partition("copy", 3);
     broker.run("produce t --jsonl", &lines).output();
     broker.run("produce produced --jsonl", &lines).output();
     let ran = broker.run("replay t --to copy", "");
@@ -184,7 +179,7 @@ fn a_replay_into_its_own_topic_ends() {
 fn an_empty_topic_ends_at_once() {
     let broker = Broker::start(&[]);
     Wire::producer(&broker, "plain");
-    partition(&broker, "split", 3);
+    broker.partition("split", 3);
     for words in ["plain", "plain --since 1h", "split", "split --since 1h", "plain --to copy"] {
         assert!(replayed(&broker, words).is_empty());
     }

@@ -2,10 +2,14 @@
 
 use std::fs;
 use std::path::Path;
+use std::process::Command;
 
+use swarmlog_minio::Minio;
 use swarmlog_pulsar::proto::{self, Body, MessageMetadata};
+use tempfile::TempDir;
 
 use crate::broker::{Broker, run, serve};
+use crate::site::{BUCKET, KEYS, Site, endpoint};
 use crate::wire::{Wire, body};
 
 #[test]
@@ -59,19 +63,35 @@ fn a_settings_file_is_applied_and_what_does_not_apply_is_listed() {
     broker.run("produce t", "x".repeat(5000)).failed_with("maxMessageSize of 4096");
 }
 
-#[test]
-fn a_tiered_configuration_loads_and_a_cluster_is_refused() {
+/// Serves with a sample file if it lies beside the checkout.
+fn serve_with(name: &str, stand_in: &str) -> (Command, TempDir) {
     let samples = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../../shared/configs");
-    let serve_with = |name: &str, stand_in: &str| {
-        let folder = tempfile::tempdir().unwrap();
-        let file = folder.path().join(name);
-        fs::write(&file, fs::read(samples.join(name)).unwrap_or(stand_in.into())).unwrap();
-        let mut command = serve(&folder);
-        command.arg("--config").arg(file);
-        (command, folder)
-    };
-    let (command, folder) = serve_with("tiered.conf", "managedLedgerOffloadDriver = aws-s3");
-    Broker::spawn(command, folder).await_log("managedLedgerOffloadDriver");
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join(name);
+    fs::write(&file, fs::read(samples.join(name)).unwrap_or(stand_in.into())).unwrap();
+    let mut command = serve(&folder);
+    command.arg("--config").arg(file);
+    (command, folder)
+}
+
+#[test]
+fn a_tiered_configuration_archives_to_its_bucket_without_a_warning() {
+    let Some(minio) = Minio::start_or_skip() else { return };
+    let stand_in =
+        format!("managedLedgerOffloadDriver = aws-s3\ns3ManagedLedgerOffloadBucket = {BUCKET}");
+    let (mut command, folder) = serve_with("tiered.conf", &stand_in);
+    let site = Site::on(&minio);
+    command.envs(KEYS).args(["--set", &endpoint(&minio.endpoint())]);
+    let broker = Broker::spawn(command, folder);
+    broker.run("produce t", "x").output();
+    broker.flush();
+    assert_eq!(site.run("replay t --from-archive").output(), "x\n");
+    let log = fs::read_to_string(broker.stop().path().join("log")).unwrap();
+    assert!(!log.contains("WARN"), "{log}");
+}
+
+#[test]
+fn a_cluster_is_refused() {
     let (mut command, _folder) = serve_with("cluster.conf", "metadataStoreUrl=zk:127.0.0.1:2181");
     run(&mut command, b"").failed_with("does not support running as a cluster");
 }
