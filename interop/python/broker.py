@@ -1,13 +1,30 @@
 """The broker under test: a `swarmlog serve` of our own, or one that is already running."""
 
 import os
+import shutil
 import subprocess
 import threading
+import time
 import urllib.request
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 PATIENCE_SECONDS = 60
+
+
+def ask(method: str, url: str, body: bytes | None = None) -> tuple[int, str]:
+    request = urllib.request.Request(url, body, {"Content-Type": "application/json"}, method=method)
+    without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    with without_proxy.open(request, timeout=PATIENCE_SECONDS) as response:
+        return response.status, response.read().decode()
+
+
+def wait_for(what: str, check: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not check():
+        assert time.monotonic() < deadline, f"gave up waiting for {what}"
+        time.sleep(0.02)
 
 
 @dataclass(frozen=True)
@@ -16,15 +33,15 @@ class Addresses:
     http: str
 
     def create_partitioned_topic(self, topic: str, partitions: int) -> None:
-        request = urllib.request.Request(
-            f"{self.http}/admin/v2/persistent/public/default/{topic}/partitions",
-            data=str(partitions).encode(),
-            headers={"Content-Type": "application/json"},
-            method="PUT",
-        )
-        without_proxy = urllib.request.build_opener(urllib.request.ProxyHandler({}))
-        with without_proxy.open(request, timeout=PATIENCE_SECONDS) as response:
-            assert response.status == 204
+        url = f"{self.http}/admin/v2/persistent/public/default/{topic}/partitions"
+        assert ask("PUT", url, str(partitions).encode()) == (204, "")
+
+    def flush(self) -> None:
+        assert ask("POST", f"{self.http}/api/v1/archive/flush") == (204, "")
+
+    def metric(self, name: str) -> int:
+        _, page = ask("GET", f"{self.http}/metrics")
+        return int(dict(line.rsplit(" ", 1) for line in page.splitlines())[f"swarmlog_{name}"])
 
 
 def running_broker() -> Addresses | None:
@@ -37,10 +54,11 @@ def running_broker() -> Addresses | None:
 class BrokerProcess:
     """Logs to our standard error, which pytest shows beside the test that failed."""
 
-    def __init__(self, directory: Path, *settings: str) -> None:
-        self._command = [os.environ["SWARMLOG_BIN"], "serve", "--data-dir", str(directory)]
+    def __init__(self, directory: Path, *settings: str, config: Path | None = None) -> None:
+        self.directory = directory
+        self._setup = ["--data-dir", str(directory), *(["--config", str(config)] if config else [])]
         for setting in settings:
-            self._command += ["--set", setting]
+            self._setup += ["--set", setting]
         self._start("0", "0")
 
     def _start(self, pulsar_port: str, http_port: str) -> None:
@@ -50,7 +68,8 @@ class BrokerProcess:
             "--set",
             f"webServicePort={http_port}",
         ]
-        self._process = subprocess.Popen(self._command + ports, stdout=subprocess.PIPE, text=True)
+        command = [os.environ["SWARMLOG_BIN"], "serve", *self._setup, *ports]
+        self._process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         # Killing a broker that hangs closes the pipe, which ends the read.
         watchdog = threading.Timer(PATIENCE_SECONDS, self._process.kill)
         watchdog.start()
@@ -75,6 +94,17 @@ class BrokerProcess:
     def restart(self) -> None:
         """Stops cleanly, and comes back on the same ports so that clients can reconnect."""
         self.stop()
+        self._start_on_same_ports()
+
+    def lose_disk_and_restore(self) -> None:
+        """Comes back on the same ports, with only what the archive holds."""
+        self.kill()
+        shutil.rmtree(self.directory)
+        restore = [os.environ["SWARMLOG_BIN"], "archive", "restore", *self._setup]
+        subprocess.run(restore, check=True, timeout=PATIENCE_SECONDS)
+        self._start_on_same_ports()
+
+    def _start_on_same_ports(self) -> None:
         self._start(
             *(url.rsplit(":", 1)[1] for url in (self.addresses.pulsar, self.addresses.http))
         )
