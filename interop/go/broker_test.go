@@ -21,6 +21,7 @@ const patience = time.Minute
 // broker is a `swarmlog serve` of our own or, if process is nil, one that was already running.
 type broker struct {
 	url, adminURL string
+	directory     string
 	arguments     []string
 	process       *exec.Cmd
 }
@@ -46,7 +47,7 @@ func runWithSharedBroker(m *testing.M) error {
 		return err
 	}
 	defer os.RemoveAll(directory)
-	shared = &broker{arguments: []string{"serve", "--data-dir", directory}}
+	shared = &broker{directory: directory}
 	if err := shared.start(); err != nil {
 		return err
 	}
@@ -56,13 +57,12 @@ func runWithSharedBroker(m *testing.M) error {
 
 // ownBroker starts a broker that the test may restart. Its ledgers are small, so that they roll and
 // checkpoints are taken all the time.
-func ownBroker(t *testing.T) *broker {
+func ownBroker(t *testing.T, arguments ...string) *broker {
 	if shared.process == nil {
 		t.Skip("cannot restart a broker that we did not start")
 	}
-	b := &broker{arguments: []string{
-		"serve", "--data-dir", t.TempDir(), "--set", "managedLedgerMaxSizePerLedgerMbytes=1",
-	}}
+	arguments = append(arguments, "--set", "managedLedgerMaxSizePerLedgerMbytes=1")
+	b := &broker{directory: t.TempDir(), arguments: arguments}
 	must(t, b.start())
 	t.Cleanup(func() {
 		if b.process != nil {
@@ -74,7 +74,8 @@ func ownBroker(t *testing.T) *broker {
 
 // start takes free ports the first time and the same ones after that, so clients can reconnect.
 func (b *broker) start() error {
-	process := exec.Command(os.Getenv("SWARMLOG_BIN"), b.arguments...)
+	process := exec.Command(os.Getenv("SWARMLOG_BIN"), "serve", "--data-dir", b.directory)
+	process.Args = append(process.Args, b.arguments...)
 	process.Args = append(process.Args,
 		"--set", "brokerServicePort="+portOf(b.url), "--set", "webServicePort="+portOf(b.adminURL))
 	process.Stderr = os.Stderr

@@ -26,8 +26,9 @@ final class Broker {
   private static final String RUNNING_URL = System.getenv("PULSAR_URL");
   private static Broker shared;
 
-  private final List<String> command = new ArrayList<>();
+  private final List<String> setup = new ArrayList<>();
   private Process process;
+  private Path data;
   private Path log;
   private URI url;
   private URI adminUrl;
@@ -59,15 +60,23 @@ final class Broker {
     Path directory = Files.createTempDirectory(Path.of(parent), "broker");
     Broker broker = new Broker();
     broker.log = directory.resolve("log");
-    broker.command.addAll(List.of(System.getenv("SWARMLOG_BIN"), "serve"));
-    broker.command.addAll(List.of("--data-dir", directory.resolve("data").toString()));
-    broker.command.addAll(List.of(arguments));
+    broker.data = directory.resolve("data");
+    broker.setup.addAll(List.of("--data-dir", broker.data.toString()));
+    broker.setup.addAll(List.of("--set", "fileSystemURI=" + directory.resolve("archive")));
+    broker.setup.addAll(List.of(arguments));
     broker.start(0, 0);
     return broker;
   }
 
+  private List<String> command(String... words) {
+    List<String> command = new ArrayList<>(List.of(System.getenv("SWARMLOG_BIN")));
+    command.addAll(List.of(words));
+    command.addAll(setup);
+    return command;
+  }
+
   private void start(int port, int adminPort) throws Exception {
-    List<String> arguments = new ArrayList<>(command);
+    List<String> arguments = command("serve");
     arguments.addAll(List.of("--set", "brokerServicePort=" + port));
     arguments.addAll(List.of("--set", "webServicePort=" + adminPort));
     process =
@@ -113,6 +122,27 @@ final class Broker {
   void killAndRestart() throws Exception {
     assertTrue(process.destroyForcibly().waitFor(PATIENCE_SECONDS, SECONDS));
     start(url.getPort(), adminUrl.getPort());
+  }
+
+  /** Archives everything, and comes back on the same ports with a data directory made from that. */
+  void flushAndRestore() throws Exception {
+    archive("flush");
+    assertTrue(process.destroyForcibly().waitFor(PATIENCE_SECONDS, SECONDS));
+    Files.move(data, data.resolveSibling("lost"));
+    archive("restore");
+    start(url.getPort(), adminUrl.getPort());
+  }
+
+  private void archive(String verb) throws Exception {
+    ProcessBuilder builder = new ProcessBuilder(command("archive", verb)).redirectErrorStream(true);
+    builder.environment().put("SWARMLOG_ADMIN_URL", adminUrl.toString());
+    Process child = builder.redirectOutput(ProcessBuilder.Redirect.appendTo(log.toFile())).start();
+    try {
+      assertTrue(child.waitFor(PATIENCE_SECONDS, SECONDS), "archive " + verb + " hangs");
+      assertEquals(0, child.exitValue(), "archive " + verb + " failed");
+    } finally {
+      child.destroyForcibly();
+    }
   }
 
   void stop() throws Exception {

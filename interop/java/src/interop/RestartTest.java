@@ -9,6 +9,7 @@ import java.util.List;
 import org.apache.pulsar.client.api.Consumer;
 import org.apache.pulsar.client.api.Message;
 import org.apache.pulsar.client.api.MessageId;
+import org.apache.pulsar.client.api.MessageIdAdv;
 import org.apache.pulsar.client.api.Producer;
 import org.apache.pulsar.client.api.Reader;
 import org.junit.jupiter.api.AfterEach;
@@ -95,5 +96,25 @@ class RestartTest extends TopicTest {
     Consumer<byte[]> consumer = consumer(Exclusive).startMessageIdInclusive().subscribe();
     consumer.seek(ids.get(1234));
     assertEquals(span(1234, 4000), receiveToFence(consumer));
+  }
+
+  @Test
+  void readsAcksAndSeeksCrossTheGapThatARestoreLeaves() throws Exception {
+    List<MessageId> before = send(span(0, 20), 10);
+    broker.flushAndRestore();
+    List<MessageId> after = send(span(20, 40), 10);
+    assertEquals((1L << 40) + 20, ((MessageIdAdv) after.get(0)).getEntryId());
+    assertEquals(span(0, 40), readToEnd(reader(MessageId.earliest).create()));
+    assertEquals(span(20, 40), readToEnd(reader(before.get(19)).create()));
+
+    try (Consumer<byte[]> consumer = consumer(Exclusive).subscribe()) {
+      consumer.acknowledgeCumulative(receive(consumer, 40).get(29));
+    }
+    Consumer<byte[]> consumer = consumer(Exclusive).startMessageIdInclusive().subscribe();
+    assertEquals(span(30, 40), numbers(receive(consumer, 10)));
+    consumer.seek(before.get(14));
+    assertEquals(span(14, 40), numbers(receive(consumer, 26)));
+    consumer.seek(after.get(4));
+    assertEquals(span(24, 40), receiveToFence(consumer));
   }
 }
