@@ -140,3 +140,14 @@ fn a_damaged_hot_copy_is_served_from_the_archive() {
     assert_lines(&broker.run("consume t -n 30", "").output(), 0..30);
     assert_ne!(broker.metric("archive_read_bytes_total"), 0);
 }
+
+#[test]
+fn a_missing_head_is_not_taken_for_an_empty_archive() {
+    let (site, broker, keys) = archived();
+    broker.stop();
+    fs::remove_file(site.root.join(site.keys("heads/").pop_last().unwrap())).unwrap();
+    for words in ["archive verify", "archive restore"] {
+        site.run(words).failed_with("head");
+    }
+    assert_eq!(Vec::from_iter(site.keys("data/")), keys);
+}
