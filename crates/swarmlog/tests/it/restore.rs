@@ -1,6 +1,7 @@
 //! `archive restore`, and the move of an archive to a bucket.
 
 use std::collections::BTreeSet;
+use std::fs;
 
 use swarmlog_minio::{Minio, Mode, Relay};
 use swarmlog_pulsar::proto::{self, Body};
@@ -167,9 +168,25 @@ fn an_archive_in_the_data_directory_moves_to_the_first_bucket() {
     let broker = site.start_in(folder);
     broker.await_log("the archive has moved");
     assert!(site.keys("data/").is_superset(&objects));
-    std::fs::remove_dir_all(local).unwrap();
+    fs::remove_dir_all(local).unwrap();
     assert_lines(&broker.run("replay t", "").output(), 0..110);
     broker.flush();
     drop(broker);
     assert_lines(&site.start_in(site.restore().0).run("replay t", "").output(), 0..110);
+}
+
+#[test]
+fn a_restore_that_cannot_read_the_archive_does_not_take_it_from_its_owner() {
+    let site = Site::directory();
+    let broker = site.start();
+    broker.produce("t", 0..10);
+    broker.flush();
+    let (owner, head) = (broker.stop(), site.keys("heads/").pop_last().unwrap());
+    let path = site.root.join(&head);
+    let intact = fs::read(&path).unwrap();
+    fs::write(&path, &intact[..intact.len() / 2]).unwrap();
+    site.run("archive restore").failed_with(&head);
+
+    fs::write(path, intact).unwrap();
+    assert_lines(&site.start_in(owner).run("replay t", "").output(), 0..10);
 }
