@@ -160,3 +160,16 @@ fn the_archive_is_replayed_by_time_and_partition_without_its_broker() {
     site.run(&words).output();
     assert_eq!(other.run("replay copy", "").output(), "60\n70\n80\n");
 }
+
+#[test]
+fn an_unused_partitioned_topic_is_empty_in_the_archive_as_on_the_broker() {
+    let site = Site::directory();
+    let broker = site.start();
+    broker.partition("t", 2);
+    broker.produce("other", 0..1);
+    broker.flush();
+    for topic in ["t", "t-partition-1"] {
+        assert_eq!(site.run(&format!("replay {topic} --from-archive")).output(), "");
+        assert_eq!(broker.run(&format!("replay {topic}"), "").output(), "");
+    }
+}
