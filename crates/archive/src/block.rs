@@ -147,7 +147,7 @@ impl Draft {
 pub(crate) struct Block {
     pub before: Standing,
     extent: Extent,
-    plain: Bytes,
+    pub plain: Bytes,
 }
 
 /// An entry of a block.

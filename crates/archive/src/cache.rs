@@ -108,7 +108,7 @@ impl Cache {
         }
     }
 
-    /// For a piece that has failed its checks.
+    /// For a piece that has failed its checks, or that its reader has finished with.
     pub fn forget(&self, bundle: BundleId, place: Place) {
         self.slots.lock().remove((bundle, place));
     }
@@ -122,18 +122,20 @@ impl Cache {
         self.slots.lock().by_key.get(&(bundle, place))?.cell.get()?.clone().ok()
     }
 
-    /// Starts one request for pieces that lie end to end, if there is room for them.
+    /// Starts one request for pieces that lie end to end, or for as many as there is room for.
     pub fn read_ahead(&self, bundle: BundleId, places: &[Place]) {
         let mut slots = self.slots.lock();
         slots.drop_abandoned();
-        let keys = places.iter().map(|place| (bundle, *place));
-        if places.is_empty()
-            || slots.awaited_bytes + keys.clone().map(weight).sum::<usize>() > self.limit / 4 * 3
-            || keys.clone().any(|key| slots.by_key.contains_key(&key))
-        {
+        let mut room = Some((self.limit / 4 * 3).saturating_sub(slots.awaited_bytes));
+        let fits = |place: &&Place| {
+            room = room.and_then(|room| room.checked_sub(weight((bundle, **place))));
+            room.is_some() && !slots.by_key.contains_key(&(bundle, **place))
+        };
+        let wanted: Vec<_> =
+            places.iter().take_while(fits).map(|one| (*one, Cell::default())).collect();
+        if wanted.is_empty() {
             return;
         }
-        let wanted: Vec<_> = places.iter().map(|place| (*place, Cell::default())).collect();
         for (place, cell) in &wanted {
             slots.insert((bundle, *place), cell.clone(), Some(Instant::now()), self.limit);
         }
@@ -144,10 +146,10 @@ impl Cache {
 }
 
 fn load(shelf: &Shelf, bundle: BundleId, wanted: &[(Place, Cell)]) {
-    let (first, last) = (wanted[0].0, wanted[wanted.len() - 1].0);
-    let loaded = shelf.get(&first.object.key(bundle), first.start..last.end());
-    for (place, cell) in wanted {
-        let range = || (place.start - first.start) as usize..(place.end() - first.start) as usize;
-        drop(cell.set(loaded.clone().map(|bytes| bytes.slice(range()))));
+    let (places, cells): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
+    let mut cells = cells.into_iter();
+    let fill = move |piece| drop(cells.next().map(|cell| cell.set(Ok(piece))));
+    if let Err(error) = shelf.get_pieces(bundle, &places, Box::new(fill)) {
+        wanted.iter().for_each(|(_, cell)| drop(cell.set(Err(error.clone()))));
     }
 }

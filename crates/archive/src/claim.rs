@@ -250,7 +250,9 @@ impl Archive {
     }
 
     fn read_settings(&self) -> Result<(Settings, Pairs), StoreError> {
-        let absent = || StoreError::Denied(format!("there is no archive in {self}"));
+        let absent = || {
+            StoreError::Damaged(format!("the object in {SETTINGS_FOLDER}/ is missing from {self}"))
+        };
         let (newest, size) = self.list_settings()?.pop().ok_or_else(absent)?;
         let decoded = decode_settings(&self.shelf.get(&newest.key(), 0..size)?, newest.hash);
         Ok((newest, decoded.map_err(|fault| self.shelf.fault_in(&newest.key(), fault))?))

@@ -7,15 +7,16 @@ use swarmlog_model::store::StoreError;
 use swarmlog_model::{Extent, Parcel, Target, TopicId};
 
 use crate::archive::Archive;
-use crate::block::{Block, Stop};
+use crate::block::{BLOCK_BYTES, Block, Stop};
 use crate::catalog::Head;
 use crate::page::{Place, Row, decode_table};
 
 /// Large enough that a request's own cost no longer matters.
-const REQUEST_BYTES: u64 = 4 << 20;
-const AHEAD_REQUESTS_MAX: u32 = 4;
-/// A small block counts as this much of a request, since it needs one to itself.
-const BLOCK_BYTES_MIN: u64 = REQUEST_BYTES / 8;
+const REQUEST_BYTES_MAX: u64 = 16 << 20;
+/// A small block counts as this much, since it needs a request to itself.
+const BLOCK_BYTES_MIN: u64 = 1 << 20;
+/// A smaller body is copied, so that a slow consumer cannot pin many blocks with few bytes.
+const SHARED_BODY_BYTES_MIN: usize = BLOCK_BYTES / 32;
 /// Deeper than any tree that we write.
 const DEPTH_MAX: usize = 32;
 
@@ -27,6 +28,7 @@ pub struct TopicReader<'a> {
 
 /// The blocks ahead of a reader, being gathered into requests.
 struct Ahead {
+    request_bytes: u64,
     bytes_left: u64,
     request: Vec<Place>,
 }
@@ -36,22 +38,37 @@ impl TopicReader<'_> {
     /// archived. The longer the `streak` of reads in a row, the more is read ahead.
     pub fn read(&self, target: Target, streak: u32) -> Result<Vec<(Extent, Parcel)>, StoreError> {
         if let Some(page) = self.head.page_of(self.topic).filter(|_| streak > 0) {
-            let bytes_left = u64::from(streak.min(AHEAD_REQUESTS_MAX) + 1) * REQUEST_BYTES;
-            self.read_ahead(page, target, &mut Ahead { bytes_left, request: Vec::new() }, 0);
+            let request_bytes = REQUEST_BYTES_MAX.min(u64::from(streak) * 2 * BLOCK_BYTES_MIN);
+            let ahead = &mut Ahead {
+                request_bytes,
+                bytes_left: request_bytes / 2 * 5,
+                request: Vec::new(),
+            };
+            self.read_ahead(page, target, ahead, 0);
         }
         let mut entries = Vec::new();
-        self.visit_block(target, |Stop { entry, extent, .. }| {
+        let place = self.visit_block(target, |block, Stop { entry, extent, .. }| {
             let mut parcel = entry.parcel;
-            // Copied, so that a slow consumer pins no more than it is charged for.
-            parcel.entry.body = Bytes::copy_from_slice(entry.body);
+            parcel.entry.body = match entry.body.len() < SHARED_BODY_BYTES_MIN {
+                true => Bytes::copy_from_slice(entry.body),
+                false => block.plain.slice_ref(entry.body),
+            };
             entries.push((extent, parcel));
         })?;
+        // Its memory is then used again while the processor still has it.
+        if let Some(place) = place.filter(|_| streak > 0) {
+            self.archive.cache.forget(self.head.bundle, place);
+        }
         Ok(entries)
     }
 
     /// Visits the target's entry and the rest of its block.
-    fn visit_block(&self, target: Target, mut visit: impl FnMut(Stop)) -> Result<(), StoreError> {
-        let Some(mut page) = self.head.page_of(self.topic) else { return Ok(()) };
+    fn visit_block(
+        &self,
+        target: Target,
+        mut visit: impl FnMut(&Block, Stop),
+    ) -> Result<Option<Place>, StoreError> {
+        let Some(mut page) = self.head.page_of(self.topic) else { return Ok(None) };
         for depth in 0..DEPTH_MAX {
             let row = self.decode(page, |piece| {
                 let mut rows = self.rows_in(page, piece)?.into_iter();
@@ -60,14 +77,16 @@ impl TopicReader<'_> {
                     row => Ok(row),
                 }
             })?;
-            let Some(row) = row else { return Ok(()) };
+            let Some(row) = row else { return Ok(None) };
             if row.is_block {
                 return self.decode(row.place, |piece| {
-                    Block::open(self.topic, &row, piece)?.visit(|stop| {
+                    let block = Block::open(self.topic, &row, piece)?;
+                    block.visit(|stop| {
                         if !target.is_beyond(stop.extent.reach) {
-                            visit(stop);
+                            visit(&block, stop);
                         }
-                    })
+                    })?;
+                    Ok(Some(row.place))
                 });
             }
             page = row.place;
@@ -117,7 +136,7 @@ impl TopicReader<'_> {
                     && !cache.has(bundle, *next)
             });
             let size = ahead.request.first().map_or(0, |first| row.place.end() - first.start);
-            if !joins_next || size >= REQUEST_BYTES {
+            if !joins_next || size + BLOCK_BYTES_MIN > ahead.request_bytes {
                 cache.read_ahead(bundle, &std::mem::take(&mut ahead.request));
             }
             // A request that is only part full waits until the reader has come closer.

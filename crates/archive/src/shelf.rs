@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use bytes::Bytes;
 use swarmlog_model::BundleId;
 use swarmlog_model::encoding::Malformed;
-use swarmlog_model::store::{Bucket, StoreError};
+use swarmlog_model::store::{Bucket, StoreError, TakePiece};
 
 use crate::data::DataObject;
 use crate::keys::ObjectId;
@@ -93,12 +93,35 @@ impl Shelf {
     }
 
     pub fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError> {
-        if range.is_empty() || range.end > OBJECT_BYTES_MAX {
-            return Err(self.fault_in(key, Malformed::invalid("its size is impossible")));
-        }
+        self.check_range(key, &range)?;
         let bytes = self.count(&self.traffic.gets, self.bucket.get(&self.full_key(key), range))?;
         self.traffic.bytes_read.fetch_add(bytes.len() as u64, Ordering::Relaxed);
         Ok(bytes)
+    }
+
+    /// The places lie end to end.
+    pub fn get_pieces(
+        &self,
+        bundle: BundleId,
+        places: &[Place],
+        take: TakePiece,
+    ) -> Result<(), StoreError> {
+        let (first, end) = (places[0], places[places.len() - 1].end());
+        let (key, lengths) =
+            (first.object.key(bundle), places.iter().map(|one| one.length as usize));
+        self.check_range(&key, &(first.start..end))?;
+        let got =
+            self.bucket.get_pieces(&self.full_key(&key), first.start, lengths.collect(), take);
+        self.count(&self.traffic.gets, got)?;
+        self.traffic.bytes_read.fetch_add(end - first.start, Ordering::Relaxed);
+        Ok(())
+    }
+
+    fn check_range(&self, key: &str, range: &Range<u64>) -> Result<(), StoreError> {
+        if range.is_empty() || range.end > OBJECT_BYTES_MAX {
+            return Err(self.fault_in(key, Malformed::invalid("its size is impossible")));
+        }
+        Ok(())
     }
 
     pub fn list(

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use bytes::BufMut;
-use swarmlog_model::encoding::{Malformed, Reader, block};
+use swarmlog_model::encoding::{Malformed, Reader, block, checksum};
 use swarmlog_model::store::{FrameAddress, LedgerId, StoreError};
 
 use crate::aligned::{AlignedBuffer, BLOCK_BYTES, block_end, block_start};
@@ -231,8 +231,8 @@ impl<'a> Window<'a> {
     pub fn frame(&mut self, position: usize) -> Result<Option<(FrameHeader, &[u8])>, StoreError> {
         let Some(header) = self.header(position)? else { return Ok(None) };
         let content = self.bytes(position + FRAME_HEADER_BYTES, header.length as usize)?;
-        let is_intact = content.len() == header.length as usize
-            && crc32c::crc32c(content) == header.content_checksum;
+        let is_intact =
+            content.len() == header.length as usize && checksum(content) == header.content_checksum;
         Ok(is_intact.then_some((header, content)))
     }
 

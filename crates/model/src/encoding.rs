@@ -62,12 +62,17 @@ pub trait Writer: BufMut {
 
 impl<B: BufMut> Writer for B {}
 
+/// The CRC32C of bytes that may be many.
+pub fn checksum(bytes: &[u8]) -> u32 {
+    crc_fast::crc32_iscsi(bytes)
+}
+
 /// Appends a block: the version, what `fill` writes, and a CRC32C of both.
 pub fn put_block(out: &mut Vec<u8>, version: u8, fill: impl FnOnce(&mut Vec<u8>)) {
     let start = out.len();
     out.push(version);
     fill(out);
-    out.put_u32_le(crc32c::crc32c(&out[start..]));
+    out.put_u32_le(checksum(&out[start..]));
 }
 
 pub fn block(version: u8, fill: impl FnOnce(&mut Vec<u8>)) -> Vec<u8> {
@@ -85,8 +90,8 @@ impl<'a> Reader<'a> {
 
     /// Checks a [block] and reads its content.
     pub fn of_block(bytes: &'a [u8], version: u8) -> Result<Self, Malformed> {
-        let (content, checksum) = bytes.split_last_chunk().ok_or(Malformed::Truncated)?;
-        if crc32c::crc32c(content) != u32::from_le_bytes(*checksum) {
+        let (content, stored) = bytes.split_last_chunk().ok_or(Malformed::Truncated)?;
+        if checksum(content) != u32::from_le_bytes(*stored) {
             return Err(Malformed::Checksum);
         }
         let mut reader = Self(content);

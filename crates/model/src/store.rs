@@ -177,6 +177,8 @@ pub trait MetadataStore: Send + Sync {
     fn list(&self, prefix: &str) -> Result<Pairs, StoreError>;
 }
 
+pub type TakePiece = Box<dyn FnMut(Bytes) + Send>;
+
 /// Where the archive lies. A key is `folder/name`, made of `a-z0-9.-/`, and is written once.
 ///
 /// Every call ends within a deadline, and every error names the key. `Display` gives the place.
@@ -186,6 +188,22 @@ pub trait Bucket: fmt::Display + Send + Sync {
 
     /// Reads exactly `range`, which is not empty. A missing or shorter object is damage.
     fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError>;
+
+    /// As [`Self::get`], for pieces that lie end to end from `start`. Each has a buffer of its own,
+    /// and is handed on as soon as it has arrived.
+    fn get_pieces(
+        &self,
+        key: &str,
+        mut start: u64,
+        lengths: Vec<usize>,
+        mut take: TakePiece,
+    ) -> Result<(), StoreError> {
+        for length in lengths {
+            let end = start.saturating_add(length as u64);
+            take(self.get(key, std::mem::replace(&mut start, end)..end)?);
+        }
+        Ok(())
+    }
 
     /// Visits the name and size of each object in a folder, in any order. With `after`, only
     /// names that sort behind it. A folder that was never written to is empty.

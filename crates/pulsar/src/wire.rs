@@ -56,7 +56,7 @@ pub fn verified_body(mut rest: Bytes) -> Result<(Bytes, u32), ChecksumMismatch> 
         rest.advance(2);
         rest.try_get_u32()
     });
-    let checksum = crc32c::crc32c(&rest);
+    let checksum = swarmlog_model::encoding::checksum(&rest);
     match claimed {
         Some(claimed) if claimed != Ok(checksum) => Err(ChecksumMismatch),
         _ => Ok((rest, checksum)),

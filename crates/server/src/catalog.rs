@@ -107,6 +107,13 @@ pub fn all_bundles(mut metadata: Pairs) -> Result<Vec<BundleId>, StoreError> {
     Ok(load_namespaces(metadata)?.into_values().flatten().map(|(_, bundle)| bundle).collect())
 }
 
+/// Whether a copy of the metadata has this partitioned topic, or this partition of one.
+pub fn is_partitioned(mut metadata: Pairs, topic: &TopicName) -> Result<bool, StoreError> {
+    let (name, index) = topic.as_partition().unwrap_or((topic.as_str(), 0));
+    metadata.retain(|(key, _)| *key == key_of(PARTITIONED, name));
+    Ok(load_all(metadata, |reader| reader.number())?.values().any(|count: &u32| index < *count))
+}
+
 /// Blocks on the store.
 pub fn delete_partitioned(store: &dyn MetadataStore, topic: &TopicName) -> Result<(), StoreError> {
     store.delete(&key_of(PARTITIONED, topic.as_str()))

@@ -15,7 +15,7 @@ mod port;
 mod server;
 mod topics;
 
-pub use catalog::all_bundles;
+pub use catalog::{all_bundles, is_partitioned};
 pub use config::Config;
 pub use pool::{Pool, lower_priority};
 pub use server::{Server, StartError};

@@ -46,7 +46,7 @@ impl Setup {
     pub fn existing_archive(&self) -> anyhow::Result<Archive> {
         let archive = self.archive(&self.settings()?, 0)?;
         anyhow::ensure!(
-            !archive.is_unclaimed()?,
+            !archive.is_unclaimed()? || !archive.bundles()?.is_empty(),
             "there is no archive in {archive}; give the broker's --config, --set or --data-dir"
         );
         Ok(archive)

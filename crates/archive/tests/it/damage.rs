@@ -72,7 +72,9 @@ fn a_history_that_has_lost_its_end_or_its_head_fails_the_digest() {
     assert_eq!(small_history(None).verify(&digest).faults.len(), 1);
 
     longer.bucket.objects.lock().retain(|key, _| !key.starts_with("heads/"));
-    assert!(longer.verify(&digest).faults[0].contains("has no head"));
+    assert!(
+        longer.verify(&digest).faults[0].contains("the head of the objects in data/1 is missing")
+    );
 }
 
 #[test]

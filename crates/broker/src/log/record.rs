@@ -1,7 +1,7 @@
 //! Everything that can be in a bundle's log, and its format.
 
 use bytes::{BufMut, Bytes};
-use swarmlog_model::encoding::{Malformed, Reader, Writer};
+use swarmlog_model::encoding::{self, Malformed, Reader, Writer};
 use swarmlog_model::{
     Mark, Offset, Parcel, Reach, Span, SubscriptionName, TopicId, TopicName, UnixMillis,
 };
@@ -160,7 +160,7 @@ impl Record {
         let mut fields = Reader::new(content);
         let mut record = Self::decode_fields(&mut fields)?;
         let body = fields.rest();
-        let body_checksum = crc32c::crc32c(body);
+        let body_checksum = encoding::checksum(body);
         if crc32c::crc32c_append(body_checksum, &content[..content.len() - body.len()]) != checksum
         {
             return Err(Malformed::Checksum);

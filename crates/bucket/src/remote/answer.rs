@@ -10,6 +10,7 @@ use http::{HeaderMap, Method, StatusCode};
 use object_store::client::{HttpRequest, HttpResponse, HttpResponseBody};
 
 use super::failure::Failure;
+use super::pieces::Pieces;
 
 const REFUSAL_BYTES_MAX: usize = 16 << 10;
 /// A page has at most 1,000 keys of 1 KiB.
@@ -29,9 +30,11 @@ pub async fn read(request: &HttpRequest, answer: HttpResponse) -> Result<HttpRes
     }
 
     let mut content = Vec::new();
-    let is_s3 = if let Some((first, last)) = requested_range(request) {
+    let is_s3 = if let Some(((first, last), pieces)) =
+        requested_range(request).zip(request.extensions().get())
+    {
         check_range(head.status, &head.headers, first, last)?;
-        content = read_exactly(body, last - first + 1).await?;
+        read_pieces(body, pieces).await?;
         true
     } else if request.method() == Method::GET {
         if !fill(&mut content, body, LISTING_BYTES_MAX).await? {
@@ -75,17 +78,12 @@ fn check_range(status: StatusCode, head: &HeaderMap, first: u64, last: u64) -> R
 }
 
 /// The store has said that it has these bytes, so their absence is no fault of the object.
-async fn read_exactly(body: HttpResponseBody, length: u64) -> Result<Vec<u8>, Failure> {
-    let length = usize::try_from(length).unwrap_or(usize::MAX);
-    let mut content = Vec::new();
-    content.try_reserve_exact(length).map_err(|error| Failure::Other(error.to_string()))?;
-    if !fill(&mut content, body, length).await? {
-        return Err(Failure::Other("the store sent more than was asked for".into()));
+async fn read_pieces(body: HttpResponseBody, pieces: &Pieces) -> Result<(), Failure> {
+    let (mut chunks, mut current) = (body.bytes_stream(), Default::default());
+    while let Some(chunk) = chunks.next().await {
+        pieces.feed(&mut current, &chunk.map_err(|error| Failure::from_connection(&error))?)?;
     }
-    if content.len() < length {
-        return Err(Failure::Passing("the answer broke off".into()));
-    }
-    Ok(content)
+    pieces.are_all_taken().then_some(()).ok_or(Failure::Passing("the answer broke off".into()))
 }
 
 /// Stops at the limit, and returns whether that was all of the body.

@@ -8,12 +8,14 @@ mod answer;
 mod failure;
 mod keys;
 mod options;
+mod pieces;
 mod transport;
 mod worker;
 
 use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
+use std::sync::mpsc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -21,12 +23,13 @@ use futures_util::{StreamExt, stream};
 use object_store::aws::{AmazonS3, AmazonS3Builder};
 use object_store::list::{PaginatedListOptions, PaginatedListStore};
 use object_store::path::Path;
-use object_store::{ObjectStoreExt, PutPayload};
-use swarmlog_model::store::{Bucket, StoreError};
+use object_store::{GetOptions, ObjectStore, ObjectStoreExt, PutPayload};
+use swarmlog_model::store::{Bucket, StoreError, TakePiece};
 
 use self::failure::Failure;
 use self::options::without_slash;
 pub use self::options::{Credentials, Dialect, RemoteOptions};
+use self::pieces::Pieces;
 use self::transport::Transport;
 use self::worker::{REQUEST_TIME_MAX, Worker, with_deadline};
 use crate::key::{check_folder, check_key, check_range, cut_short, is_name, missing};
@@ -116,14 +119,35 @@ impl Bucket for RemoteBucket {
     }
 
     fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError> {
+        let (length, (sender, receiver)) = (check_range(key, &range)?, mpsc::channel());
+        self.get_pieces(
+            key,
+            range.start,
+            vec![length],
+            Box::new(move |all| drop(sender.send(all))),
+        )?;
+        receiver.try_recv().map_err(|_| cut_short(key, self))
+    }
+
+    fn get_pieces(
+        &self,
+        key: &str,
+        start: u64,
+        lengths: Vec<usize>,
+        take: TakePiece,
+    ) -> Result<(), StoreError> {
         check_key(key)?;
+        let range = start..lengths.iter().fold(start, |end, one| end.saturating_add(*one as u64));
         let length = check_range(key, &range)?;
         // No store has an object this large, and some cannot parse the number.
         if i64::try_from(range.end).is_err() {
             return Err(cut_short(key, self));
         }
         let (store, path) = (self.store.clone(), Path::from(key));
-        let request = with_deadline(length, async move { store.get_range(&path, range).await });
+        let mut options = GetOptions::new().with_range(Some(range));
+        options.extensions.insert(Pieces::new(lengths, take));
+        let request =
+            with_deadline(length, async move { store.get_opts(&path, options).await.map(drop) });
         self.worker.run_there(request).map_err(|failure| match failure {
             Failure::Missing => missing(key, self),
             Failure::CutShort => cut_short(key, self),

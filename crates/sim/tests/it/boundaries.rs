@@ -14,7 +14,8 @@ fn dependencies_of(package: &str) -> Vec<String> {
 #[test]
 fn crates_depend_only_on_what_they_may_know() {
     for (package, unknown) in [
-        ("swarmlog-broker", &["tokio", "prost", "swarmlog-pulsar", "swarmlog-disk"][..]),
+        ("swarmlog-archive", &["tokio", "swarmlog-broker", "swarmlog-bucket"][..]),
+        ("swarmlog-broker", &["tokio", "prost", "swarmlog-pulsar", "swarmlog-disk"]),
         ("swarmlog-bucket", &["swarmlog-broker", "swarmlog-disk", "swarmlog-minio", "aws-lc-sys"]),
         ("swarmlog-disk", &["tokio", "swarmlog-broker"]),
         ("swarmlog-pulsar", &["swarmlog-broker", "swarmlog-disk"]),

@@ -15,7 +15,7 @@ const DAY_SECONDS: f64 = 24.0 * 3600.0;
 const MONTH_SECONDS: f64 = 730.0 * 3600.0;
 /// A price list's GB.
 const GB: f64 = (1u64 << 30) as f64;
-/// A replay's requests are this large.
+/// A replay's requests are this large at the least.
 const REPLAY_REQUEST_BYTES: f64 = (4 << 20) as f64;
 
 #[derive(clap::Args)]

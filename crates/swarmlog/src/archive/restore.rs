@@ -31,6 +31,7 @@ pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
     for (topic, span) in restored.iter().flat_map(|bundle| &bundle.lost) {
         writeln!(out, "lost: offsets {span} of {topic} were never archived")?;
     }
+    writeln!(out, "the archive now belongs to this data directory, and to no other")?;
     let times = || restored.iter().filter_map(|bundle| bundle.as_of);
     match (times().min(), times().max()) {
         (Some(oldest), Some(newest)) => {

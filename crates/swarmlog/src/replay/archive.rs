@@ -67,7 +67,7 @@ impl ArchiveSource {
                 }
             }
             ensure!(
-                !logs.is_empty(),
+                !logs.is_empty() || swarmlog_server::is_partitioned(archive.settings()?, &name)?,
                 "{archive} does not have {name}; see `swarmlog archive list`"
             );
             Ok(Self { archive, logs: logs.into_values().collect() })

@@ -60,7 +60,9 @@ fn the_tail_that_was_never_archived_is_reported() {
     let Some(minio) = Minio::start_or_skip() else { return };
     let (relay, site) = (Relay::start(minio.port()), Site::on(&minio));
     let broker = site.through(&relay).start();
-    // The head is then written after the tail, and knows of it.
+    broker.publish("filler", b"makes the first head");
+    broker.flush();
+    // The next head is then written after the tail, and knows of it.
     relay.set_mode(Mode::Unavailable);
     broker.produce("t", 0..100);
     broker.fill_ledger();
