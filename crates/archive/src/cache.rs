@@ -125,8 +125,15 @@ impl Cache {
     /// Starts one request for pieces that lie end to end, or for as many as there is room for.
     pub fn read_ahead(&self, bundle: BundleId, places: &[Place]) {
         let mut slots = self.slots.lock();
-        slots.drop_abandoned();
-        let mut room = Some((self.limit / 4 * 3).saturating_sub(slots.awaited_bytes));
+        let (limit, bytes) = (self.limit / 4 * 3, places.iter().map(|one| one.length as usize));
+        if slots.awaited_bytes + bytes.sum::<usize>() > limit {
+            slots.drop_abandoned();
+        }
+        let mut room = Some(limit.saturating_sub(slots.awaited_bytes));
+        // Another reader may have taken one from their middle.
+        let adjoin =
+            |one: &Place, next: &Place| (one.object, one.end()) == (next.object, next.start);
+        let places = places.chunk_by(adjoin).next().unwrap_or_default();
         let fits = |place: &&Place| {
             room = room.and_then(|room| room.checked_sub(weight((bundle, **place))));
             room.is_some() && !slots.by_key.contains_key(&(bundle, **place))

@@ -32,7 +32,7 @@ pub use collect::Collection;
 pub use keys::ObjectId;
 pub use memory::MemoryBucket;
 pub use node::Contents;
-pub use read::TopicReader;
+pub use read::{Streak, TopicReader};
 pub use shelf::Traffic;
 pub use snapshot::{SavedCursor, SavedTopic, Snapshot};
 pub use transaction::{Commit, Transaction};

@@ -1,10 +1,12 @@
 //! Finding and reading one topic's entries below a head: one request for each level of the tree,
 //! and one for the block.
 
+use std::time::Duration;
+
 use bytes::Bytes;
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::StoreError;
-use swarmlog_model::{Extent, Parcel, Target, TopicId};
+use swarmlog_model::{Extent, Parcel, Target, TopicId, UnixMillis};
 
 use crate::archive::Archive;
 use crate::block::{BLOCK_BYTES, Block, Stop};
@@ -17,8 +19,30 @@ const REQUEST_BYTES_MAX: u64 = 16 << 20;
 const BLOCK_BYTES_MIN: u64 = 1 << 20;
 /// A smaller body is copied, so that a slow consumer cannot pin many blocks with few bytes.
 const SHARED_BODY_BYTES_MIN: usize = BLOCK_BYTES / 32;
+const STREAK_MAX: u32 = 8;
+const STREAK_PAUSE_MAX: Duration = Duration::from_millis(500);
 /// Deeper than any tree that we write.
 const DEPTH_MAX: usize = 32;
+
+/// Counts a reader's reads in a row. One that takes its time has no use for much read-ahead.
+#[derive(Clone, Copy, Default)]
+pub struct Streak {
+    reads: u32,
+    last_at: UnixMillis,
+}
+
+impl Streak {
+    /// Notes a read, which `follows` the last one or not, and returns the streak for it.
+    pub fn next(&mut self, follows: bool, now: UnixMillis) -> u32 {
+        let is_prompt = now < std::mem::replace(&mut self.last_at, now) + STREAK_PAUSE_MAX;
+        self.reads = match follows {
+            true if is_prompt => STREAK_MAX.min(self.reads + 1),
+            true => 1.max(self.reads / 2),
+            false => 0,
+        };
+        self.reads
+    }
+}
 
 pub struct TopicReader<'a> {
     pub archive: &'a Archive,

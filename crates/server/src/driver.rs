@@ -10,7 +10,7 @@ use swarmlog_broker::{Bundle, Effect, Input, Outcome};
 use swarmlog_model::store::{FrameAddress, StoreError};
 use swarmlog_model::{BundleId, Command, Event, RefusalKind, SessionId, UnixMillis};
 use tokio::sync::mpsc::{UnboundedReceiver, UnboundedSender};
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep_until, timeout};
 
 use crate::broker::Broker;
 use crate::budget::Charge;
@@ -18,6 +18,7 @@ use crate::port::{CommandBatch, EventBatch};
 
 const MESSAGES_PER_TURN_MAX: usize = 256;
 const REOPEN_AFTER: Duration = Duration::from_secs(5);
+const REOPEN_UNASKED_AFTER: Duration = Duration::from_secs(60);
 const NAP_MAX: Duration = Duration::from_secs(3600);
 
 pub enum Message {
@@ -69,9 +70,10 @@ async fn open(
         let refusal =
             RefusalKind::Storage.because(format!("bundle {id} cannot be opened: {error}"));
         let retry_at = Instant::now() + REOPEN_AFTER;
-        // Only a client's return is worth another replay.
+        // Without a client it is tried less often, but it has data to archive all the same.
         while Instant::now() < retry_at {
-            let Message::Commands(batch) = messages.recv().await? else { return None };
+            let Ok(message) = timeout(REOPEN_UNASKED_AFTER, messages.recv()).await else { break };
+            let Message::Commands(batch) = message? else { return None };
             let refuse = |command: Command| command.refuse(refusal.clone());
             let events = batch.commands.into_iter().filter_map(refuse).collect();
             drop(batch.reply_to.send(EventBatch { bundle: Some(id), events }));

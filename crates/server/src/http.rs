@@ -102,15 +102,18 @@ async fn create_partitioned(
 
 #[derive(serde::Deserialize)]
 struct DeleteOptions {
-    #[serde(default)]
-    force: bool,
+    force: Option<String>,
 }
 
 type DeleteQuery = Result<Query<DeleteOptions>, QueryRejection>;
 
 fn deletion(query: DeleteQuery) -> Result<Deletion, Failure> {
     let query = query.map_err(|fault| Failure(StatusCode::BAD_REQUEST, fault.body_text()))?;
-    Ok(if query.force { Deletion::Forced } else { Deletion::IfUnused })
+    match query.force.as_deref().map(str::to_ascii_lowercase).as_deref() {
+        None | Some("false") => Ok(Deletion::IfUnused),
+        Some("true") => Ok(Deletion::Forced),
+        Some(_) => Err(Failure(StatusCode::BAD_REQUEST, "force must be true or false".into())),
+    }
 }
 
 async fn delete_topic(

@@ -9,6 +9,7 @@ use swarmlog_pulsar::client::{Client, ClientError};
 
 use crate::conf;
 
+pub const CLIENT_FILE_VARIABLE: &str = "PULSAR_CLIENT_CONF";
 const DEFAULT_URL: &str = "pulsar://127.0.0.1:6650";
 const START_PATIENCE: Duration = Duration::from_secs(1);
 
@@ -22,7 +23,7 @@ pub struct Endpoint {
     #[arg(long, env = "SWARMLOG_TOKEN", hide_env_values = true)]
     token: Option<String>,
     /// A Pulsar client.conf, or a JSON file with a "pulsar" section
-    #[arg(long, value_name = "FILE", env = "PULSAR_CLIENT_CONF")]
+    #[arg(long, value_name = "FILE", env = CLIENT_FILE_VARIABLE)]
     pub config: Option<PathBuf>,
 }
 

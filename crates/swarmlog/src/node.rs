@@ -1,8 +1,8 @@
 //! One node's stores: the data directory, and the archive that its settings name.
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Once};
 
 use anyhow::Context;
 use swarmlog_archive::{Archive, ArchiveOptions};
@@ -16,7 +16,7 @@ use tokio::sync::oneshot;
 
 use crate::settings::Settings;
 
-pub const DATA_DIR: &str = "data";
+const DATA_DIR: &str = "data";
 const ARCHIVE_FOLDER: &str = "archive";
 const ADMIN_URL_FILE: &str = "admin-url";
 const READ_AHEAD_THREADS_MAX: usize = 16;
@@ -26,20 +26,28 @@ pub struct Setup {
     /// A settings file in the format of Pulsar's broker.conf
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
-    /// Where the broker keeps its data
-    #[arg(long, value_name = "DIR", default_value = DATA_DIR)]
-    pub data_dir: PathBuf,
+    /// Where the broker keeps its data [default: data]
+    #[arg(long, value_name = "DIR")]
+    pub data_dir: Option<PathBuf>,
     /// A setting, which wins over the file and the environment
     #[arg(long = "set", value_name = "KEY=VALUE")]
     pub overrides: Vec<String>,
 }
 
 impl Setup {
+    pub fn data_dir(&self) -> &Path {
+        self.data_dir.as_deref().unwrap_or(Path::new(DATA_DIR))
+    }
+
     pub fn settings(&self) -> anyhow::Result<Settings> {
         let environment = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        Settings::load(self.config.as_deref(), &environment, &self.overrides)
+        static WARNED: Once = Once::new();
+        let settings = Settings::load(self.config.as_deref(), &environment, &self.overrides)?;
+        WARNED
+            .call_once(|| settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}")));
+        Ok(settings)
     }
 
     /// For reading. It leaves the data directory alone, so a broker may be running.
@@ -57,7 +65,7 @@ impl Setup {
             Some(remote) => Arc::new(RemoteBucket::new(remote.clone(), lower_priority)?),
             None => {
                 let path = settings.archive.directory.clone();
-                let path = path.unwrap_or(self.data_dir.join(ARCHIVE_FOLDER));
+                let path = path.unwrap_or(self.data_dir().join(ARCHIVE_FOLDER));
                 Arc::new(DirectoryBucket::new(&path, reserve_bytes)?)
             }
         };
@@ -67,13 +75,13 @@ impl Setup {
     /// Tells commands on this machine where the directory's broker is. They can do without.
     pub fn note_admin_address(&self, address: Option<SocketAddr>) {
         let url = address.map_or(String::new(), admin_url);
-        if let Err(error) = std::fs::write(self.data_dir.join(ADMIN_URL_FILE), url) {
+        if let Err(error) = std::fs::write(self.data_dir().join(ADMIN_URL_FILE), url) {
             tracing::warn!(%error, "cannot write {ADMIN_URL_FILE}");
         }
     }
 
     pub fn noted_admin_url(&self) -> Option<String> {
-        let url = crate::conf::read_text(&self.data_dir.join(ADMIN_URL_FILE)).ok();
+        let url = crate::conf::read_text(&self.data_dir().join(ADMIN_URL_FILE)).ok();
         url.filter(|url| !url.is_empty())
     }
 }
@@ -107,8 +115,8 @@ pub struct Node {
 
 impl Node {
     pub fn open(setup: &Setup, settings: &Settings) -> anyhow::Result<Self> {
-        let directory = Arc::new(Directory::open(&setup.data_dir)?);
-        let opening = || format!("cannot open {}", setup.data_dir.display());
+        let directory = Arc::new(Directory::open(setup.data_dir())?);
+        let opening = || format!("cannot open {}", setup.data_dir().display());
         let metadata = Arc::new(LocalMetadata::open(&directory).with_context(opening)?);
         let mut options = JournalOptions::for_disk(&*directory)?;
         options.sync = settings.syncs_journal;
@@ -128,16 +136,18 @@ impl Node {
     /// An archive in the data directory moves along when another, empty place is first set.
     pub fn claim_archive(&self, setup: &Setup, settings: &Settings) -> anyhow::Result<()> {
         let (Stores { archive, metadata, .. }, folder) =
-            (&self.stores, setup.data_dir.join(ARCHIVE_FOLDER));
+            (&self.stores, setup.data_dir().join(ARCHIVE_FOLDER));
         let mut claimed = archive.claim(&**metadata, fastrand::u64(..));
         if matches!(claimed, Err(StoreError::Denied(_))) && archive.is_unclaimed() == Ok(true) {
             let bucket = Arc::new(DirectoryBucket::new(&folder, 0)?);
             let mut places = [settings.archive.options.clone(), ArchiveOptions::default()]
                 .into_iter()
                 .map(|options| archive_on(bucket.clone(), options));
-            if let Some(old) = places.find(|old| old.check_owner(&**metadata).is_ok()) {
+            if let Some(old) = places.find(|old| {
+                old.is_unclaimed() == Ok(false) && old.check_servable(&**metadata).is_ok()
+            }) {
                 tracing::info!("moving the archive from {old} to {archive}");
-                archive.move_from(&old).context("cannot move the archive")?;
+                archive.move_from(&old, &**metadata).context("cannot move the archive")?;
                 tracing::info!("the archive has moved; what is left in {old} may be deleted");
                 claimed = archive.claim(&**metadata, fastrand::u64(..));
             }

@@ -21,8 +21,8 @@ use self::merge::{Merge, Range};
 use self::output::Lines;
 use self::pace::{Pace, Pacer};
 use self::source::Source;
-use crate::endpoint::Endpoint;
-use crate::node::{DATA_DIR, Setup};
+use crate::endpoint::{CLIENT_FILE_VARIABLE, Endpoint};
+use crate::node::{self, Setup};
 use crate::produce::Sender;
 use crate::time;
 
@@ -74,9 +74,13 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
         ensure!(since <= until, "--since {first} is after --until {last}");
     }
     if arguments.from_archive {
+        node::log_to_stderr(tracing::Level::WARN);
         let setup = Setup {
-            config: arguments.endpoint.config.take(),
-            data_dir: arguments.data_dir.take().unwrap_or(DATA_DIR.into()),
+            // The variable names a client's file, whatever the flag means here.
+            config: arguments.endpoint.config.take_if(|file| {
+                std::env::var_os(CLIENT_FILE_VARIABLE).is_none_or(|named| named != file.as_os_str())
+            }),
+            data_dir: arguments.data_dir.take(),
             overrides: std::mem::take(&mut arguments.overrides),
         };
         let source = ArchiveSource::open(setup, arguments.topic.clone(), arguments.since).await?;

@@ -1,5 +1,7 @@
 //! `swarmlog serve`: one node on a local directory.
 
+mod retention;
+
 use std::io::Write;
 
 use anyhow::Context;
@@ -19,7 +21,6 @@ const LOG_FAILED: &str = "the broker stops, because its log cannot be written; w
 pub fn run(setup: &Setup) -> anyhow::Result<()> {
     node::log_to_stderr(tracing::Level::INFO);
     let mut settings = setup.settings()?;
-    settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     fit_connections_to_file_limit(&mut settings.server);
 
     // The journal's thread and the kernel's work for it need a core too.
@@ -29,9 +30,11 @@ pub fn run(setup: &Setup) -> anyhow::Result<()> {
         .max_blocking_threads(JOB_THREADS_MAX)
         .enable_all()
         .build()?;
-    let stop_signal = runtime.block_on(async { stop_signal() })?;
     let node = Node::open(setup, &settings)?;
     node.claim_archive(setup, &settings)?;
+    retention::guard(&*node.stores.metadata, &settings)?;
+    // Until now a signal simply ends the process, which may be moving an archive for hours.
+    let stop_signal = runtime.block_on(async { stop_signal() })?;
     runtime.block_on(serve(setup, settings.server, node, stop_signal))
 }
 

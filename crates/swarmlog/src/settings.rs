@@ -12,7 +12,8 @@ use anyhow::{Context, bail};
 use swarmlog_server::Config;
 
 use self::archive::ArchiveSettings;
-use self::keys::{ALIASES, Handling, KEYS};
+pub use self::keys::RETENTION_TIME;
+use self::keys::{ALIASES, Handling, KEYS, RETENTION_SIZE};
 use crate::conf::{self, Assignment};
 
 const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
@@ -21,6 +22,8 @@ const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
 pub struct Settings {
     pub server: Config,
     pub archive: ArchiveSettings,
+    /// Or else it is the default.
+    pub sets_retention_time: bool,
     pub syncs_journal: bool,
     pub disk_reserve_bytes: Option<u64>,
     pub io_threads: Option<usize>,
@@ -58,6 +61,7 @@ impl Settings {
         let mut settings = Self {
             server: Config::default(),
             archive: ArchiveSettings::default(),
+            sets_retention_time: false,
             syncs_journal: true,
             disk_reserve_bytes: None,
             io_threads: None,
@@ -65,8 +69,7 @@ impl Settings {
         };
         let latest: BTreeMap<_, _> =
             assignments.iter().map(|one| (usual_name(&one.key), one)).collect();
-        let sets_retention =
-            latest.get(keys::RETENTION_TIME).is_some_and(|one| !one.value.is_empty());
+        let mut given = Vec::new();
         let mut ignored = Vec::new();
         for Assignment { key, value, origin } in latest.into_values() {
             let place = || format!("{origin}: {key}");
@@ -77,6 +80,7 @@ impl Settings {
                 Some(Handling::Value(_) | Handling::Ignored(_)) if value.is_empty() => {}
                 Some(Handling::Value(apply) | Handling::ValueOrEmpty(apply)) => {
                     apply(&mut settings, &value).with_context(place)?;
+                    given.push(key.as_str());
                 }
                 Some(Handling::Unsupported(feature)) if !values::is_off(&value) => {
                     bail!("{}: this version of swarmlog does not support {feature}", place());
@@ -101,14 +105,7 @@ impl Settings {
                 "the bucket is not used, since managedLedgerOffloadDriver is not set to it";
             settings.warnings.push(warning.into());
         }
-        let retention = &mut settings.server.bundle.retention;
-        if settings.archive.remote.is_some() {
-            retention.age = retention.age.filter(|_| sets_retention);
-            if retention.age == Some(Duration::ZERO) || retention.topic_bytes == Some(0) {
-                let warning = "a retention of 0 deletes acknowledged messages, from the bucket too";
-                settings.warnings.push(warning.into());
-            }
-        }
+        settings.complete_retention(&given)?;
         if !ignored.is_empty() {
             let list = ignored.join(", ");
             settings
@@ -120,6 +117,27 @@ impl Settings {
             settings.warnings.push(warning.into());
         }
         Ok(settings)
+    }
+
+    fn complete_retention(&mut self, given: &[&str]) -> anyhow::Result<()> {
+        let retention = &mut self.server.bundle.retention;
+        self.sets_retention_time = given.contains(&RETENTION_TIME);
+        if self.archive.remote.is_some() && !self.sets_retention_time {
+            retention.age = None;
+        }
+        let zeros = [retention.age == Some(Duration::ZERO), retention.topic_bytes == Some(0)];
+        // Pulsar's own file has both at 0, and it is easy to change only one.
+        if self.sets_retention_time && given.contains(&RETENTION_SIZE) && zeros[0] != zeros[1] {
+            bail!(
+                "{RETENTION_TIME} and {RETENTION_SIZE} must both be 0 or neither, since a 0 keeps \
+                 nothing that is acknowledged; -1 is no bound"
+            );
+        }
+        if zeros.contains(&true) {
+            let warning = "a retention of 0 deletes acknowledged messages, from the archive too";
+            self.warnings.push(warning.into());
+        }
+        Ok(())
     }
 }
 

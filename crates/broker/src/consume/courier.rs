@@ -307,9 +307,10 @@ impl Courier {
             Some(cached) => Source::of_cache(cached, Allowance::new(wanted, messages)),
             None if lane == Lane::Archive => {
                 let (end, streak) = &mut group.streak;
-                *streak =
-                    if wanted.start == *end && end.0 > 0 { streak.saturating_add(1) } else { 0 };
-                Source::Archive(wanted.start, *streak)
+                Source::Archive(
+                    wanted.start,
+                    streak.next(wanted.start == *end && end.0 > 0, turn.now),
+                )
             }
             None => {
                 wanted.end = wanted.end.min(tail.and_then(|tail| tail.start()).unwrap_or(ALL));

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use swarmlog_archive::Streak;
 use swarmlog_model::{
     ConsumerId, Offset, Parcel, SessionId, Span, Subscribe, SubscriptionType, TopicId, UnixMillis,
     number,
@@ -159,7 +160,7 @@ pub(super) struct Group {
     /// Offsets before this are read from the archive.
     pub archived_end: Offset,
     /// Where the last fetch from the archive ended, and how many in a row had led there.
-    pub streak: (Offset, u32),
+    pub streak: (Offset, Streak),
     pub delivered_at: UnixMillis,
     /// In the list of groups to be served.
     pub is_due: bool,
@@ -183,7 +184,7 @@ impl Group {
             fetching: Fetching::No,
             failed_fetches: 0,
             archived_end: Offset(0),
-            streak: (Offset(0), 0),
+            streak: (Offset(0), Streak::default()),
             delivered_at: UnixMillis(0),
             is_due: false,
             is_disbanding: false,

@@ -49,7 +49,7 @@ pub fn restore(
         state.tiers.head = Some(Arc::new(head));
     }
     // With the term, an attempt that failed has not taken the name of the next one's head.
-    let epoch = u32::try_from(takeover.term.saturating_add(u64::from(epoch) + EPOCH_JUMP)).ok();
+    let epoch = u32::try_from(takeover.term().saturating_add(u64::from(epoch) + EPOCH_JUMP)).ok();
     let jumped = (epoch, state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP));
     let (Some(epoch), Some(serial)) = jumped else {
         return Err(StoreError::Denied(format!("bundle {bundle} has been restored too often")));

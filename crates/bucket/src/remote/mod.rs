@@ -15,6 +15,7 @@ mod worker;
 use std::cell::Cell;
 use std::fmt;
 use std::ops::Range;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::mpsc;
 use std::time::Instant;
 
@@ -31,7 +32,7 @@ use self::options::without_slash;
 pub use self::options::{Credentials, Dialect, RemoteOptions};
 use self::pieces::Pieces;
 use self::transport::Transport;
-use self::worker::{REQUEST_TIME_MAX, Worker, with_deadline};
+use self::worker::{REQUEST_TIME_MAX, Worker, next_patience, with_deadline};
 use crate::key::{check_folder, check_key, check_range, cut_short, is_name, missing};
 use crate::line::one_line;
 
@@ -45,6 +46,8 @@ pub struct RemoteBucket {
     store: AmazonS3,
     worker: Worker,
     place: String,
+    /// Multiplies the time that an upload is allowed for its bytes.
+    patience: AtomicUsize,
 }
 
 impl RemoteBucket {
@@ -66,7 +69,7 @@ impl RemoteBucket {
         let worker = Worker::start(on_thread_start).map_err(|error| {
             StoreError::Io(format!("cannot start a thread for {place}: {error}"))
         })?;
-        Ok(Self { store, worker, place })
+        Ok(Self { store, worker, place, patience: AtomicUsize::new(1) })
     }
 
     /// Once the store has confirmed nothing for a request's whole time, the remaining keys fail
@@ -112,10 +115,13 @@ impl Bucket for RemoteBucket {
     fn put(&self, key: &str, content: Vec<Bytes>) -> Result<(), StoreError> {
         check_key(key)?;
         let (path, payload) = (Path::from(key), PutPayload::from_iter(content));
-        let request = with_deadline(payload.content_length(), self.store.put(&path, payload));
+        let (started, patience) = (Instant::now(), self.patience.load(Ordering::Relaxed));
+        let weight = payload.content_length().saturating_mul(patience);
+        let request = with_deadline(weight, self.store.put(&path, payload));
         // On the worker, hashing the content would stall every read.
-        self.worker.run_here(request).map_err(|failure| self.error("write", key, &failure))?;
-        Ok(())
+        let outcome = self.worker.run_here(request);
+        self.patience.store(next_patience(patience, weight, started.elapsed()), Ordering::Relaxed);
+        outcome.map(drop).map_err(|failure| self.error("write", key, &failure))
     }
 
     fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError> {

@@ -10,6 +10,7 @@ use super::failure::Failure;
 /// The time for a request that carries next to nothing, with its retries.
 pub const REQUEST_TIME_MAX: Duration = Duration::from_secs(10);
 const BYTES_PER_SECOND_MIN: u64 = 1_000_000;
+const PATIENCE_MAX: usize = 64;
 /// These only look up names.
 const BLOCKING_THREADS_MAX: usize = 2;
 
@@ -65,4 +66,25 @@ pub async fn with_deadline<T>(
         Ok(outcome) => Ok(outcome?),
         Err(_) => Err(Failure::Other(format!("no full answer within {} s", limit.as_secs()))),
     }
+}
+
+/// Doubles after an upload that used up the time for `bytes`, so that a slow link gets through in
+/// the end, and halves after a large one that needed little of it.
+pub fn next_patience(patience: usize, bytes: usize, taken: Duration) -> usize {
+    let for_bytes = Duration::from_secs(bytes as u64 / BYTES_PER_SECOND_MIN);
+    if taken >= REQUEST_TIME_MAX + for_bytes {
+        PATIENCE_MAX.min(2 * patience)
+    } else if for_bytes >= REQUEST_TIME_MAX && taken < for_bytes / 4 {
+        patience.div_ceil(2)
+    } else {
+        patience
+    }
+}
+
+#[test]
+fn patience_grows_with_time_outs_and_only_large_uploads_shrink_it() {
+    let next =
+        |patience, bytes, seconds| next_patience(patience, bytes, Duration::from_secs(seconds));
+    assert_eq!([next(1, 64_000_000, 74), next(64, 1000, 10)], [2, 64]);
+    assert_eq!([next(4, 256_000_000, 200), next(4, 4000, 0), next(4, 256_000_000, 5)], [4, 4, 2]);
 }

@@ -17,7 +17,7 @@ const ANSWER_BYTES_MAX: usize = 64 << 10;
 #[derive(clap::Args)]
 pub struct Arguments {
     /// The broker's HTTP address [default: that of the data directory's broker]
-    #[arg(long, value_name = "URL", env = "SWARMLOG_ADMIN_URL")]
+    #[arg(long, value_name = "URL", conflicts_with = "data_dir")]
     admin_url: Option<String>,
     #[command(flatten)]
     setup: Setup,
@@ -25,12 +25,15 @@ pub struct Arguments {
 
 pub fn run(Arguments { admin_url, setup }: &Arguments) -> anyhow::Result<()> {
     let waiting = progress::waiting("flushing");
-    let url = match (admin_url, Directory::is_in_use(&setup.data_dir)) {
+    let url = match (admin_url, Directory::is_in_use(setup.data_dir())) {
         (Some(url), _) => Some(url.clone()),
         (None, Some(true)) => Some(setup.noted_admin_url().context(
             "the data directory's broker has no HTTP port; stop it, or set its webServicePort",
         )?),
         (None, Some(false)) => None,
+        (None, None) if setup.data_dir.is_some() => {
+            bail!("{} is not a data directory", setup.data_dir().display())
+        }
         (None, None) => {
             let Config { bind_address, http_port, .. } = setup.settings()?.server;
             let port = http_port.context("there is no data directory here; give --data-dir")?;
@@ -42,7 +45,10 @@ pub fn run(Arguments { admin_url, setup }: &Arguments) -> anyhow::Result<()> {
         None => flush_directory(setup, setup.settings()?)?,
     }
     waiting.finish_and_clear();
-    eprintln!("everything in {} is archived", url.unwrap_or(setup.data_dir.display().to_string()));
+    eprintln!(
+        "everything in {} is archived",
+        url.unwrap_or(setup.data_dir().display().to_string())
+    );
     Ok(())
 }
 
@@ -74,7 +80,7 @@ async fn ask_broker(url: &str) -> anyhow::Result<()> {
 /// Only archives. These need not be the broker's settings, so they must not expire anything.
 fn flush_directory(setup: &Setup, settings: Settings) -> anyhow::Result<()> {
     let node = Node::open(setup, &settings)?;
-    node.stores.archive.check_owner(&*node.stores.metadata)?;
+    node.stores.archive.check_servable(&*node.stores.metadata)?;
     let mut config = Config { pulsar_port: None, http_port: None, ..settings.server };
     let retention = &mut config.bundle.retention;
     (retention.age, retention.topic_bytes, retention.ttl) = (None, None, None);

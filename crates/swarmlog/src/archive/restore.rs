@@ -26,7 +26,7 @@ pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
         count(sum(|bundle| bundle.topics as u64), "topic"),
         count(sum(|bundle| bundle.subscriptions as u64), "subscription"),
         count(sum(|bundle| bundle.messages), "message"),
-        setup.data_dir.display(),
+        setup.data_dir().display(),
     )?;
     for (topic, span) in restored.iter().flat_map(|bundle| &bundle.lost) {
         writeln!(out, "lost: offsets {span} of {topic} were never archived")?;

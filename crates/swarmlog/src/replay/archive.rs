@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Arc;
+use std::time::SystemTime;
 
 use anyhow::{Context, ensure};
-use swarmlog_archive::{Archive, Head, SavedTopic, TopicReader};
+use swarmlog_archive::{Archive, Head, SavedTopic, Streak, TopicReader};
 use swarmlog_model::store::StoreError;
 use swarmlog_model::{Offset, Parcel, Target, TopicId, TopicName, UnixMillis};
 use swarmlog_pulsar::message::Packed;
@@ -23,7 +24,7 @@ struct Log {
     saved: SavedTopic,
     next: Target,
     end: Offset,
-    reads: u32,
+    streak: Streak,
     buffered: VecDeque<Parcel>,
 }
 
@@ -59,7 +60,7 @@ impl ArchiveSource {
                             saved,
                             next,
                             end,
-                            reads: 0,
+                            streak: Streak::default(),
                             buffered: VecDeque::new(),
                         };
                         logs.insert((index, topic), Some(log));
@@ -106,9 +107,11 @@ impl Log {
         if matches!(self.next, Target::Offset(next) if next >= self.end) {
             return Ok(());
         }
+        let follows = matches!(self.next, Target::Offset(_));
+        let streak = self.streak.next(follows, SystemTime::now().into());
         let entries = loop {
             let reader = TopicReader { archive, head: &self.head, topic: self.topic };
-            match reader.read(self.next, self.reads) {
+            match reader.read(self.next, streak) {
                 Err(fault @ StoreError::Damaged(_)) => {
                     self.head = Arc::new(archive.catalog_after(&self.head)?.ok_or(fault)?.head);
                 }
@@ -132,7 +135,6 @@ impl Log {
             self.next = Target::Offset(extent.reach.end);
             self.buffered.push_back(parcel);
         }
-        self.reads = self.reads.saturating_add(1);
         Ok(())
     }
 }

@@ -18,6 +18,8 @@ pub enum Driver {
     #[default]
     Directory,
     Remote(Dialect),
+    /// Any store with the protocol of S3, so it must be named.
+    LikeS3,
 }
 
 #[derive(Debug, Default)]
@@ -40,7 +42,11 @@ impl ArchiveSettings {
         &mut self,
         environment: &BTreeMap<String, String>,
     ) -> anyhow::Result<()> {
-        let Driver::Remote(dialect) = self.driver else { return Ok(()) };
+        let dialect = match self.driver {
+            Driver::Directory => return Ok(()),
+            Driver::Remote(dialect) => dialect,
+            Driver::LikeS3 => Dialect::S3,
+        };
         let bucket = self.bucket.clone().context(
             "managedLedgerOffloadDriver needs a bucket; set s3ManagedLedgerOffloadBucket",
         )?;
@@ -59,6 +65,10 @@ impl ArchiveSettings {
                  and AWS_SECRET_ACCESS_KEY, or s3ManagedLedgerOffloadUseInstanceRole=true"
             ),
         };
+        ensure!(
+            self.driver != Driver::LikeS3 || self.endpoint.is_some(),
+            "the driver S3 needs s3ManagedLedgerOffloadServiceEndpoint; for Amazon, use aws-s3"
+        );
         let region = self.region.clone().or_else(|| variable("AWS_REGION"));
         let endpoint = self.endpoint.clone();
         self.remote = Some(RemoteOptions { dialect, bucket, region, endpoint, credentials });
@@ -73,7 +83,8 @@ impl ArchiveSettings {
 pub(super) fn driver(text: &str) -> anyhow::Result<Driver> {
     match text.to_ascii_lowercase().as_str() {
         "filesystem" => Ok(Driver::Directory),
-        "aws-s3" | "s3" => Ok(Driver::Remote(Dialect::S3)),
+        "aws-s3" => Ok(Driver::Remote(Dialect::S3)),
+        "s3" => Ok(Driver::LikeS3),
         "aliyun-oss" => Ok(Driver::Remote(Dialect::Oss)),
         _ => bail!("expected filesystem, aws-s3, S3 or aliyun-oss, found {text:?}"),
     }

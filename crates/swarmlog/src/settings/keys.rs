@@ -33,6 +33,7 @@ macro_rules! set {
 }
 
 pub const RETENTION_TIME: &str = "defaultRetentionTimeInMinutes";
+pub const RETENTION_SIZE: &str = "defaultRetentionSizeInMB";
 const HOT_BYTES: &str = "managedLedgerOffloadAutoTriggerSizeThresholdBytes";
 const HOT_AGE: &str = "managedLedgerOffloadThresholdInSeconds";
 const UPLOADS: &str = "managedLedgerOffloadMaxThreads";
@@ -87,10 +88,7 @@ pub const KEYS: &[(&str, Handling)] = &[
         Value(set!(server.publish_buffer_bytes, |text| Ok(megabytes(text, 1)? as usize))),
     ),
     (RETENTION_TIME, Value(set!(server.bundle.retention.age, |text| age_bound(text, 60)))),
-    (
-        "defaultRetentionSizeInMB",
-        Value(set!(server.bundle.retention.topic_bytes, |text| bound(text, 1 << 20))),
-    ),
+    (RETENTION_SIZE, Value(set!(server.bundle.retention.topic_bytes, |text| bound(text, 1 << 20)))),
     (
         "ttlDurationDefaultInSeconds",
         Value(set!(server.bundle.retention.ttl, |text| Ok(
@@ -107,6 +105,12 @@ pub const KEYS: &[(&str, Handling)] = &[
     ("s3ManagedLedgerOffloadRegion", Value(set!(archive.region, |text| Ok(Some(text.into()))))),
     (
         "s3ManagedLedgerOffloadServiceEndpoint",
+        Value(set!(archive.endpoint, |text| Ok(Some(text.into())))),
+    ),
+    // Pulsar's names for OSS. Its own file leaves whichever are unused empty, so they are no aliases.
+    ("managedLedgerOffloadBucket", Value(set!(archive.bucket, |text| Ok(Some(text.into()))))),
+    (
+        "managedLedgerOffloadServiceEndpoint",
         Value(set!(archive.endpoint, |text| Ok(Some(text.into())))),
     ),
     ("s3ManagedLedgerOffloadUseInstanceRole", Value(set!(archive.uses_role, flag))),

@@ -108,6 +108,17 @@ fn with_a_bucket_messages_are_kept_for_ever_unless_a_time_is_set() {
     assert_eq!(minutes(BUCKET, &[]), None);
     assert_eq!(minutes(BUCKET, &["defaultRetentionTimeInMinutes="]), None);
     assert_eq!(minutes(BUCKET, &["defaultRetentionTimeInMinutes=90"]), Some(90));
+    let variables = [BUCKET_KEYS, &[("EMPTY", "")]].concat();
+    let settings = load(BUCKET, &variables, &["defaultRetentionTimeInMinutes=${EMPTY}"]).unwrap();
+    assert_eq!(settings.server.bundle.retention.age, None);
+}
+
+#[test]
+fn changing_only_one_of_pulsars_two_zeros_is_refused() {
+    let stock = b"defaultRetentionTimeInMinutes=0\ndefaultRetentionSizeInMB=0";
+    for change in ["defaultRetentionTimeInMinutes=525600", "defaultRetentionSizeInMB=-1"] {
+        assert!(load(stock, &[], &[change]).unwrap_err().contains("must both be 0 or neither"));
+    }
 }
 
 #[test]
@@ -159,7 +170,7 @@ fn a_driver_needs_a_bucket_and_both_keys() {
 
 #[test]
 fn a_bucket_that_would_keep_nothing_gets_a_warning() {
-    let at_once = "a retention of 0 deletes acknowledged messages, from the bucket too";
+    let at_once = "a retention of 0 deletes acknowledged messages, from the archive too";
     let unused = "the bucket is not used, since managedLedgerOffloadDriver is not set to it";
     for (setting, warning) in [
         ("defaultRetentionTimeInMinutes=0", at_once),

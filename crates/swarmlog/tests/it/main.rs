@@ -10,6 +10,7 @@ mod damage;
 mod deletion;
 mod faults;
 mod files;
+mod mistakes;
 mod replay;
 mod rest;
 mod restore;
