@@ -127,8 +127,11 @@ impl LedgerStore for LocalStore {
     fn delete_blob(&self, id: BlobId) -> Result<(), StoreError> {
         let (files, path) = (&self.segments.files, blob_path(id));
         match files.remove(&path) {
-            Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
-            removed => removed.and_then(|()| files.sync_folder(BLOB_FOLDER)).doing("delete", &path),
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(error).doing("delete", &path)
+            }
+            // An earlier attempt may have removed it, and failed to sync.
+            _ => files.sync_folder(BLOB_FOLDER).doing("delete", &path),
         }
     }
 }

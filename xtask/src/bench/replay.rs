@@ -108,7 +108,7 @@ impl Bench {
         let during = self.on_fresh_broker(|broker, before| {
             let (measured, replayed) =
                 auditor::read_during(generator, broker, topic, |broker| self.latency(broker))?;
-            let window = measured.window_unix_ms.context("`latency` reported no window")?;
+            let window = measured.0.window_unix_ms.context("`latency` reported no window")?;
             let megabytes_per_second = replayed.megabytes_per_second_within(window)?;
             let cold = Cold { megabytes_per_second, ..cold(&replayed, broker, before)? };
             Ok((live(measured, broker)?, cold))
@@ -145,14 +145,27 @@ impl Bench {
         outcome.and_then(|outcome| self.node.flush_and_stop(broker).map(|()| outcome))
     }
 
-    fn latency(&self, broker: &mut Broker) -> Result<Measurement> {
+    /// With the share of the cores that the machine's host withheld meanwhile, in percent.
+    fn latency(&self, broker: &mut Broker) -> Result<(Measurement, f64)> {
         let extent = [("--warmup", WARMUP_SECONDS), ("--duration", self.duration)];
-        self.generator.measure(Workload::Latency, broker, &extent)
+        let (all, stolen) = processor_ticks()?;
+        let measured = self.generator.measure(Workload::Latency, broker, &extent)?;
+        let (all_after, stolen_after) = processor_ticks()?;
+        Ok((measured, 100.0 * (stolen_after - stolen) / (all_after - all)))
     }
 }
 
-fn live(measured: Measurement, broker: &Broker) -> Result<Live> {
+/// All of them, and those that were stolen.
+fn processor_ticks() -> Result<(f64, f64)> {
+    let stat = fs::read_to_string("/proc/stat")?;
+    let ticks = stat.split_whitespace().skip(1).take(8).map(str::parse);
+    let ticks = ticks.collect::<Result<Vec<f64>, _>>()?;
+    Ok((ticks.iter().sum(), ticks[7]))
+}
+
+fn live((measured, stolen_percent): (Measurement, f64), broker: &Broker) -> Result<Live> {
     Ok(Live {
+        stolen_percent,
         latency: measured.latency_ms.context("no live message was measured")?,
         kept_up: measured.consumer_kept_up,
         peak_mb: broker.peak_resident_megabytes()?,

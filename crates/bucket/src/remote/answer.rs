@@ -82,6 +82,8 @@ async fn read_pieces(body: HttpResponseBody, pieces: &Pieces) -> Result<(), Fail
     let (mut chunks, mut current) = (body.bytes_stream(), Default::default());
     while let Some(chunk) = chunks.next().await {
         pieces.feed(&mut current, &chunk.map_err(|error| Failure::from_connection(&error))?)?;
+        // Low priority alone would let this thread finish its time slice while a publish waits.
+        std::thread::yield_now();
     }
     pieces.are_all_taken().then_some(()).ok_or(Failure::Passing("the answer broke off".into()))
 }

@@ -92,7 +92,9 @@ fn without_a_broker_or_an_archive_each_command_names_the_remedy() {
     // The port of a connection of ours, on which nothing can be listening.
     let connection = TcpStream::connect(&broker.pulsar).unwrap();
     let port = format!("webServicePort={}", connection.local_addr().unwrap().port());
-    site.with(&[&port]).run_in(&folder, "archive flush").failed_with("cannot reach a broker at");
+    let mut flush = swarmlog();
+    flush.current_dir(folder.path()).args(["archive", "flush", "--set", &port]);
+    run(&mut flush, b"").failed_with("cannot reach a broker at");
     for words in ["list", "verify", "cost", "restore"] {
         site.run_in(&folder, &format!("archive {words}")).failed_with("there is no archive in");
     }

@@ -134,7 +134,7 @@ fn a_used_directory_is_not_restored_into_and_a_replaced_one_does_not_serve() {
     broker.flush();
     site.run_in(broker.folder(), "archive restore").failed_with("is in use by another broker");
     let (old, keys) = (broker.stop(), site.keys(""));
-    site.run_in(&old, "archive restore").failed_with("restore into an empty one");
+    site.run_in(&old, "archive restore").failed_with("give --data-dir a new one");
     assert_eq!(site.keys(""), keys);
 
     let (new, _) = site.restore();

@@ -6,6 +6,7 @@ use crate::bench::spread::cell;
 /// `latency` on a broker of its own.
 pub struct Live {
     pub latency: Latency,
+    pub stolen_percent: f64,
     pub kept_up: bool,
     pub peak_mb: f64,
 }
@@ -39,10 +40,13 @@ const FIGURES: &[Figure] = &[
     ("Live P50 during the replay, ms", |round| round.during.0.latency.p50),
     ("Live P99 alone, ms", |round| round.quiet.latency.p99),
     ("Live P99 during the replay, ms", |round| round.during.0.latency.p99),
+    ("Cores withheld by the host, alone, %", |round| round.quiet.stolen_percent),
+    ("Cores withheld by the host, during, %", |round| round.during.0.stolen_percent),
     ("Replay during live traffic, MB a second", |round| round.during.1.megabytes_per_second),
     ("Replay alone, MB a second", |round| round.alone.megabytes_per_second),
     ("Plain download, 1 at once, MB a second", |round| round.plain[0]),
     ("Plain download, 4 at once, MB a second", |round| round.plain[1]),
+    ("Replay alone ÷ 1 at once", |round| round.alone.megabytes_per_second / round.plain[0]),
     ("Replay alone ÷ the better download", |round| {
         round.alone.megabytes_per_second / round.best_plain()
     }),
