@@ -78,7 +78,7 @@ fn measure(binary: &Path, file: &Path, sending: Sending) -> Result<Value> {
             .arg(file)
             .run()?,
     }
-    node.flush(&broker)?;
+    node.flush()?;
     let bill: Value = serde_json::from_str(&node.command(&["archive", "cost", "--json"]).read()?)?;
     let (archived, sent) = (&bill["measured"]["messages"], messages.len());
     ensure!(*archived == sent, "{archived} messages of {sent} were archived");

@@ -67,14 +67,14 @@ impl Node {
         self.with(["managedLedgerOffloadDriver=filesystem", &place])
     }
 
-    pub fn flush(&self, broker: &Broker) -> Result<()> {
-        let url = format!("http://{}", broker.http);
-        self.command(&["archive", "flush", "--admin-url", &url]).run()
+    /// The command finds the broker by its data directory.
+    pub fn flush(&self) -> Result<()> {
+        self.command(&["archive", "flush"]).run()
     }
 
     /// Stops the broker once its messages exist in the archive alone.
     pub fn flush_and_stop(&self, broker: Broker) -> Result<()> {
-        self.flush(&broker)?;
+        self.flush()?;
         wait_for("an empty hot tier", TRIM_TIME_MAX, || {
             Ok((broker.metrics()?.hot_bytes == 0).then_some(()))
         })?;
