@@ -2,7 +2,7 @@
 
 use std::net::{Ipv4Addr, Ipv6Addr, SocketAddr};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Once};
+use std::sync::Arc;
 
 use anyhow::Context;
 use swarmlog_archive::{Archive, ArchiveOptions};
@@ -43,16 +43,14 @@ impl Setup {
         let environment = std::env::vars_os()
             .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
             .collect();
-        static WARNED: Once = Once::new();
         let settings = Settings::load(self.config.as_deref(), &environment, &self.overrides)?;
-        WARNED
-            .call_once(|| settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}")));
+        settings.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
         Ok(settings)
     }
 
     /// For reading. It leaves the data directory alone, so a broker may be running.
-    pub fn existing_archive(&self) -> anyhow::Result<Archive> {
-        let archive = self.archive(&self.settings()?, 0)?;
+    pub fn existing_archive(&self, settings: &Settings) -> anyhow::Result<Archive> {
+        let archive = self.archive(settings, 0)?;
         anyhow::ensure!(
             !archive.is_unclaimed()? || !archive.bundles()?.is_empty(),
             "there is no archive in {archive}; give the broker's --config, --set or --data-dir"

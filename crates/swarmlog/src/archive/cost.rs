@@ -135,7 +135,8 @@ impl Bill {
 }
 
 fn measure(Arguments { setup, plan, .. }: &Arguments) -> anyhow::Result<Measured> {
-    let (archive, settings) = (setup.existing_archive()?, setup.settings()?);
+    let settings = setup.settings()?;
+    let archive = setup.existing_archive(&settings)?;
     let (mut contents, mut tallies) = (Contents::default(), Vec::new());
     for catalog in catalogs(&archive)? {
         let catalog = catalog?;

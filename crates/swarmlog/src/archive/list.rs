@@ -22,7 +22,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
-    let archive = arguments.setup.existing_archive()?;
+    let archive = arguments.setup.existing_archive(&arguments.setup.settings()?)?;
     match (arguments.jsonl, arguments.objects) {
         (true, _) => {}
         (_, true) => writeln!(out, "{:>14} {:>10} {:>7}  OBJECT", "MESSAGES", "STORED", "TOPICS")?,

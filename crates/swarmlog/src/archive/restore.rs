@@ -12,9 +12,10 @@ use crate::node::{Node, Setup};
 use crate::{progress, time};
 
 pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
+    let settings = setup.settings()?;
     // Before a data directory is made for nothing.
-    let archive = setup.existing_archive()?;
-    let node = Node::open(setup, &setup.settings()?)?;
+    let archive = setup.existing_archive(&settings)?;
+    let node = Node::open(setup, &settings)?;
     let restored =
         restore(&node.stores).with_context(|| format!("cannot restore from {archive}"))?;
     crate::run_client(node.close())?;

@@ -26,7 +26,7 @@ pub struct Arguments {
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     let earlier = arguments.against.as_deref().map(digest::read).transpose()?.unwrap_or_default();
-    let archive = arguments.setup.existing_archive()?;
+    let archive = arguments.setup.existing_archive(&arguments.setup.settings()?)?;
     let read = progress::counter("bytes checked");
     let (mut attestations, mut objects, mut messages) = (Vec::new(), 0, 0);
     let (mut faults, mut gone) = (0, 0);

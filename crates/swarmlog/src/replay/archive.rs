@@ -41,7 +41,8 @@ impl ArchiveSource {
         since: Option<UnixMillis>,
     ) -> anyhow::Result<Self> {
         spawn_blocking(move || {
-            let (archive, mut logs) = (Arc::new(setup.existing_archive()?), BTreeMap::new());
+            let (archive, mut logs) =
+                (Arc::new(setup.existing_archive(&setup.settings()?)?), BTreeMap::new());
             for catalog in catalogs(&archive)? {
                 let (head, content) = catalog.map(|one| (Arc::new(one.head), one.content))?;
                 for (topic, saved) in content.snapshot.topics {
