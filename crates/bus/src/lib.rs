@@ -25,9 +25,48 @@
 
 #![warn(missing_docs)]
 
+#[cfg(feature = "topics")]
+mod backend;
+#[cfg(feature = "topics")]
+mod batch;
+#[cfg(feature = "topics")]
+mod bus;
+#[cfg(feature = "topics")]
+mod config;
+#[cfg(feature = "topics")]
+mod consumer;
+#[cfg(feature = "topics")]
+mod error;
+#[cfg(feature = "topics")]
+mod feed;
+#[cfg(feature = "topics")]
+mod inbox;
+#[cfg(feature = "topics")]
+mod message;
+#[cfg(feature = "topics")]
+mod outbox;
+#[cfg(feature = "topics")]
+mod pending;
+#[cfg(feature = "topics")]
+mod producer;
 mod ring;
 
 pub use ring::{
     BadLayout, Claim, Counters, Event, Header, INLINE_BYTES, Publisher, Reader, Refused, Ring,
     SLAB_BYTES, Wait,
 };
+
+macro_rules! with_a_back_end {
+    ($($item:item)*) => { $(#[cfg(feature = "topics")] $item)* };
+}
+
+with_a_back_end! {
+    pub use bus::Bus;
+    pub use config::{Config, Kind};
+    pub use consumer::{Consumer, Delivery, HandlerError};
+    pub use error::{Error, ErrorKind};
+    pub use feed::{Feed, Undelivered};
+    pub use message::Message;
+    pub use pending::Pending;
+    pub use producer::Producer;
+}

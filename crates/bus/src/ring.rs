@@ -32,7 +32,7 @@ const SLABS_MAX: usize = 1 << 20;
 const READERS_MAX: usize = u64::BITS as usize;
 /// In `head`: the next publisher must wake the readers.
 const ASLEEP: u64 = 1 << 63;
-/// In `head`: no publisher is left.
+/// In `head`: no publisher is left, or none may claim any more.
 const FINISHED: u64 = 1 << 62;
 const SEQUENCE: u64 = FINISHED - 1;
 /// The cursor of a reader that has been dropped.
@@ -122,6 +122,26 @@ pub struct Counters {
     pub refused: u64,
     /// Payloads that found no slab, and were allocated.
     pub allocated: u64,
+}
+
+/// A ring's head, for whoever must know when its reader has caught up.
+#[cfg(any(test, feature = "topics"))]
+#[derive(Clone)]
+pub(crate) struct Head(Arc<Shared>);
+
+#[cfg(any(test, feature = "topics"))]
+impl Head {
+    /// Every event so far has an id below this.
+    pub fn position(&self) -> u64 {
+        self.0.counters().claimed
+    }
+
+    /// From now on publishers get [`Refused::NoReader`].
+    pub fn seal(&self) {
+        self.0.head.fetch_or(FINISHED, std::sync::atomic::Ordering::Release);
+        self.0.events.ring();
+        self.0.room.ring();
+    }
 }
 
 struct Shared {

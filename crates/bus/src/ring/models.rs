@@ -126,6 +126,21 @@ fn a_batch_wakes_its_reader_before_it_ends() {
     });
 }
 
+#[test]
+fn what_is_published_while_the_ring_is_sealed_is_read_or_refused() {
+    check(|| {
+        let (mut publisher, [mut reader]) = tiny(1).build().unwrap();
+        let sender = spawn(move || {
+            let sent = [1, 2].map(|byte| publisher.publish(Header::default(), &[byte]));
+            (sent.iter().flatten().count(), publisher)
+        });
+        let head = reader.head();
+        head.seal();
+        let (sent, _publisher) = sender.join().unwrap();
+        assert_eq!((reader.drain(2, |_| {}), head.position()), (sent, sent as u64));
+    });
+}
+
 /// Each in a process of its own, since loom's report aborts when it unwinds through a claim.
 #[test]
 fn each_weakened_handover_is_caught() {

@@ -64,21 +64,21 @@ impl Publisher {
     #[inline]
     pub fn try_publish(&mut self, header: Header, payload: &[u8]) -> Result<u64, Refused> {
         let room = self.reserve(1, payload.len());
-        self.deliver(room, header, payload)
+        self.deliver(room, header, &[], payload)
     }
 
     /// As [`Self::try_publish`], and blocks while the ring is full.
     #[inline]
     pub fn publish(&mut self, header: Header, payload: &[u8]) -> Result<u64, Refused> {
         let room = self.wait_for(1, payload.len());
-        self.deliver(room, header, payload)
+        self.deliver(room, header, &[], payload)
     }
 
     /// As [`Self::publish`], on any runtime. If it is cancelled, nothing is published. With over
     /// 64 tasks waiting at once, their list grows, which allocates.
     pub async fn publish_async(&mut self, header: Header, payload: &[u8]) -> Result<u64, Refused> {
         let room = self.await_room(1, payload.len()).await;
-        self.deliver(room, header, payload)
+        self.deliver(room, header, &[], payload)
     }
 
     /// Claims slots that follow each other, to be written in place. It never waits.
@@ -118,10 +118,25 @@ impl Publisher {
         self.shared.counters()
     }
 
+    #[cfg(feature = "topics")]
+    pub(crate) fn check_length(&self, length: usize) -> Result<(), Refused> {
+        self.shared.check_length(length)
+    }
+
+    /// `room` must have been reserved for one slot, and the length of both parts.
     #[inline]
-    fn deliver(&self, room: Room, header: Header, payload: &[u8]) -> Result<u64, Refused> {
+    pub(crate) fn deliver(
+        &self,
+        room: Room,
+        header: Header,
+        front: &[u8],
+        back: &[u8],
+    ) -> Result<u64, Refused> {
         let (mut claim, buffer) = self.open(room)?;
-        Ok(claim.fill(header, (payload.len(), buffer), |bytes| bytes.copy_from_slice(payload)))
+        Ok(claim.fill(header, (front.len() + back.len(), buffer), |bytes| {
+            bytes[..front.len()].copy_from_slice(front);
+            bytes[front.len()..].copy_from_slice(back);
+        }))
     }
 
     #[inline]
@@ -132,7 +147,7 @@ impl Publisher {
     }
 
     #[inline]
-    fn wait_for(&mut self, slots: usize, length: usize) -> Room {
+    pub(crate) fn wait_for(&mut self, slots: usize, length: usize) -> Room {
         for attempt in 0.. {
             match self.reserve(slots, length) {
                 Err(Refused::Full) if attempt < u64::from(YIELDS_BEFORE_SLEEP) => yield_now(),
@@ -145,7 +160,7 @@ impl Publisher {
         unreachable!("the attempts do not run out")
     }
 
-    async fn await_room(&mut self, slots: usize, length: usize) -> Room {
+    pub(crate) async fn await_room(&mut self, slots: usize, length: usize) -> Room {
         loop {
             match self.reserve(slots, length) {
                 Err(Refused::Full) => {
@@ -160,7 +175,7 @@ impl Publisher {
     }
 
     #[inline]
-    fn reserve(&mut self, slots: usize, length: usize) -> Room {
+    pub(crate) fn reserve(&mut self, slots: usize, length: usize) -> Room {
         match self.reserve_once(slots, length) {
             Err(Refused::Full) if self.shared.settle_leavers() => self.reserve_once(slots, length),
             room => room,
@@ -209,6 +224,9 @@ impl Publisher {
 
     #[inline]
     fn check_limit(&mut self, head: u64, slots: usize) -> Result<Range<u64>, Refused> {
+        if head & FINISHED != 0 {
+            return Err(Refused::NoReader);
+        }
         let wanted = head & SEQUENCE..(head & SEQUENCE).saturating_add(slots as u64);
         if wanted.end > self.limit {
             self.limit = self.shared.limit().ok_or(Refused::NoReader)?;
@@ -241,9 +259,10 @@ impl Shared {
     /// Or else waiting is of no use, since no reader is left.
     fn may_fit(&self, slots: usize, length: usize) -> bool {
         self.settle_leavers();
-        let end = (self.head.load(Relaxed) & SEQUENCE) + slots as u64;
+        let head = self.head.load(Relaxed);
+        let end = (head & SEQUENCE) + slots as u64;
         let fits = |limit| end <= limit && (length <= INLINE_BYTES || self.slabs.has_room(length));
-        self.readers.load(Relaxed) == 0 || self.limit().is_none_or(fits)
+        head & FINISHED != 0 || self.readers.load(Relaxed) == 0 || self.limit().is_none_or(fits)
     }
 }
 

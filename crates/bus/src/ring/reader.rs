@@ -45,16 +45,29 @@ impl Reader {
     /// for this drain.
     #[inline]
     pub fn drain(&mut self, events_max: usize, mut see: impl FnMut(Event)) -> usize {
-        let (mut pass, mut seen) =
-            (Pass { began_at: self.next, is_showing: false, reader: self }, 0);
-        while seen < events_max && pass.reader.is_next_there() {
+        self.drain_while(events_max, |event| {
+            see(event);
+            true
+        })
+    }
+
+    /// It ends after an event for which `see` is false.
+    #[inline]
+    pub(crate) fn drain_while(
+        &mut self,
+        events_max: usize,
+        mut see: impl FnMut(Event) -> bool,
+    ) -> usize {
+        let (mut pass, mut seen, mut goes_on) =
+            (Pass { began_at: self.next, is_showing: false, reader: self }, 0, true);
+        while goes_on && seen < events_max && pass.reader.is_next_there() {
             pass.is_showing = true;
             let Reader { shared, next, .. } = &*pass.reader;
             // SAFETY: the slot holds `next`, and the cursor is not past that.
             unsafe {
                 shared.slot(*next).show(*next, |event| {
                     seen += 1;
-                    see(event);
+                    goes_on = see(event);
                 });
             }
             pass.step();
@@ -103,6 +116,17 @@ impl Reader {
     /// Of the whole ring.
     pub fn counters(&self) -> Counters {
         self.shared.counters()
+    }
+
+    #[cfg(any(test, feature = "topics"))]
+    pub(crate) fn head(&self) -> super::Head {
+        super::Head(self.shared.clone())
+    }
+
+    /// It has seen every event with an id below this.
+    #[cfg(feature = "topics")]
+    pub(crate) fn position(&self) -> u64 {
+        self.next
     }
 
     #[inline]
