@@ -7,7 +7,9 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::backend::{self, Backend};
-use crate::{Config, Consumer, Delivery, Error, Event, Feed, HandlerError, Pending, Producer, Reader};
+use crate::{
+    Config, Consumer, Delivery, Error, Event, Feed, HandlerError, Pending, Producer, Reader,
+};
 
 /// For the first connection of a producer or a consumer.
 pub const START_TIME_MAX: Duration = Duration::from_secs(30);

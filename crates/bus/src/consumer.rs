@@ -68,7 +68,8 @@ impl Consumer {
         if let Err(error) = thread {
             return Pending::new(async move { Err(Error::unavailable(error)) });
         }
-        let task = Some(engine.runtime.spawn(run(engine.backend.clone(), names.clone(), desk.clone())));
+        let task =
+            Some(engine.runtime.spawn(run(engine.backend.clone(), names.clone(), desk.clone())));
         let consumer = Self { engine: engine.clone(), names, desk: desk.clone(), task };
         let started = engine.run(async move {
             _ = timeout(START_TIME_MAX, desk.begun.notified()).await;

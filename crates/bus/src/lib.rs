@@ -56,17 +56,14 @@ pub use ring::{
     SLAB_BYTES, Wait,
 };
 
-macro_rules! with_a_back_end {
-    ($($item:item)*) => { $(#[cfg(feature = "topics")] $item)* };
-}
-
-with_a_back_end! {
-    pub use bus::Bus;
-    pub use config::{Config, Kind};
-    pub use consumer::{Consumer, Delivery, HandlerError};
-    pub use error::{Error, ErrorKind};
-    pub use feed::{Feed, Undelivered};
-    pub use message::Message;
-    pub use pending::Pending;
-    pub use producer::Producer;
-}
+#[cfg(feature = "topics")]
+pub use self::{
+    bus::Bus,
+    config::{Config, Kind},
+    consumer::{Consumer, Delivery, HandlerError},
+    error::{Error, ErrorKind},
+    feed::{Feed, Undelivered},
+    message::Message,
+    pending::Pending,
+    producer::Producer,
+};

@@ -147,6 +147,20 @@ impl Outbox {
         self.progress.note(fault);
     }
 
+    /// Gives back these messages of the oldest batch, before the rest of it is confirmed.
+    #[cfg(feature = "kafka")]
+    pub fn reject(&self, indices: &[usize], cause: Error) {
+        let Some(batch) = self.closed.front() else { return };
+        let (messages, mut rejected) = (Vec::from_iter(batch.messages()), Batch::default());
+        for (key, payload) in indices.iter().map(|index| messages[*index]) {
+            rejected.push(0, |bytes| {
+                bytes.extend([key.unwrap_or_default(), payload].concat());
+                Some(key.map_or(0, <[u8]>::len))
+            });
+        }
+        self.give_back(&rejected, cause);
+    }
+
     /// The connection has ended. The next one gets all that is unconfirmed.
     pub fn interrupt(&mut self, error: Error) {
         if std::mem::take(&mut self.in_flight) > 0 && error.kind() == ErrorKind::Rejected {
@@ -197,10 +211,14 @@ impl Outbox {
             let later = self.closed[index].halve();
             self.closed.insert(index + 1, later);
         } else if let Some(batch) = self.closed.remove(index) {
-            tracing::warn!("a message is rejected, and the next flush gives it back: {cause}");
-            self.progress.give_back(&batch, Some(cause));
+            self.give_back(&batch, cause);
             self.report();
         }
+    }
+
+    fn give_back(&self, rejected: &Batch, cause: Error) {
+        tracing::warn!("a message is rejected, and the next flush gives it back: {cause}");
+        self.progress.give_back(rejected, Some(cause));
     }
 
     /// Closes the open batch once it is full, has lingered, or is waited for.

@@ -25,3 +25,6 @@ pub use journal::JournalOptions;
 pub use metadata::LocalMetadata;
 pub use store::LocalStore;
 pub use writer::Writer;
+
+/// Within the data directory, for a node whose settings name no other place.
+pub const ARCHIVE_FOLDER: &str = "archive";

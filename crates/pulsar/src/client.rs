@@ -1,8 +1,9 @@
-//! A small client for any Pulsar broker, made for the command line and the load generator.
+//! A small client for any Pulsar broker, made for the command line, the load generator and the bus.
 //!
 //! It has no tasks and no threads. Sending only queues a frame, and [`Client::next`] does all the
 //! reading and writing. It does not reconnect: a lost connection is an error.
 
+mod chunks;
 mod error;
 mod link;
 mod positions;
@@ -18,13 +19,14 @@ use std::time::{Duration, SystemTime};
 use bytes::Bytes;
 use swarmlog_model::UnixMillis;
 use tokio::time::{Instant, sleep_until, timeout};
-use tokio_rustls::rustls::ClientConfig;
+pub use tokio_rustls::rustls::ClientConfig;
 
+pub use self::chunks::Joiner;
 pub use self::error::ClientError;
 use self::link::{Link, Target};
 pub use self::positions::{Position, Progress};
 pub use self::requests::Subscription;
-pub use self::socket::is_tls;
+pub use self::socket::{Socket, check_url, is_tls};
 use crate::message::Packed;
 use crate::proto::{self, AckType, Body, MessageIdData, MessageMetadata};
 use crate::wire::{Fault, Frame, verified_body};
@@ -60,11 +62,31 @@ pub struct Received {
     pub entry: Packed,
 }
 
+impl Received {
+    pub fn is_due(&self, index: usize) -> bool {
+        let is_set = |word: &i64| word & (1 << (index % 64)) != 0;
+        self.pending.is_empty() || self.pending.get(index / 64).is_some_and(is_set)
+    }
+
+    /// The id that acknowledges all of the entry but the messages at these indices.
+    pub fn id_without(&self, left: impl IntoIterator<Item = usize>) -> MessageIdData {
+        let mut ack_set = Vec::new();
+        for index in left {
+            ack_set.resize(ack_set.len().max(index / 64 + 1), 0);
+            ack_set[index / 64] |= 1 << (index % 64);
+        }
+        let batch_size = self.entry.metadata.num_messages_in_batch;
+        MessageIdData { ack_set, batch_size, ..self.id.clone() }
+    }
+}
+
 pub struct Client {
     token: Option<String>,
     tls: Option<Arc<ClientConfig>>,
     /// The first leads to the address that the user gave.
     links: Vec<Link>,
+    /// Whether the first link serves every topic, whatever a lookup says.
+    has_one_link: bool,
     next_link: usize,
     handles: Vec<HandleState>,
     next_request: u64,
@@ -85,18 +107,30 @@ impl Client {
         token: Option<&str>,
         tls: Option<Arc<ClientConfig>>,
     ) -> Result<Self, ClientError> {
-        let mut client = Self {
+        let mut client = Self::new(token, tls);
+        client.link_to(Target { url: url.into(), behind: None }).await?;
+        Ok(client)
+    }
+
+    /// For a broker in this process.
+    pub async fn over(socket: impl Socket + 'static) -> Result<Self, ClientError> {
+        let target = Target { url: String::new(), behind: None };
+        let link = Link::greet(target, Box::new(socket), None).await?;
+        Ok(Self { links: vec![link], has_one_link: true, ..Self::new(None, None) })
+    }
+
+    fn new(token: Option<&str>, tls: Option<Arc<ClientConfig>>) -> Self {
+        Self {
             token: token.map(Into::into),
             tls,
             links: Vec::new(),
+            has_one_link: false,
             next_link: 0,
             handles: Vec::new(),
             next_request: 0,
             put_aside: VecDeque::new(),
             next_idle_pong: Instant::now() + IDLE_PONG_INTERVAL,
-        };
-        client.link_to(Target { url: url.into(), behind: None }).await?;
-        Ok(client)
+        }
     }
 
     pub fn message_bytes_max(&self) -> usize {
@@ -222,7 +256,8 @@ impl Client {
     }
 
     async fn link_to(&mut self, target: Target) -> Result<usize, ClientError> {
-        if let Some(index) = self.links.iter().position(|link| link.target == target) {
+        let is_it = |link: &Link| self.has_one_link || link.target == target;
+        if let Some(index) = self.links.iter().position(is_it) {
             return Ok(index);
         }
         let link = Link::open(target, self.token.as_deref(), self.tls.clone());

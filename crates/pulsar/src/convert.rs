@@ -33,20 +33,12 @@ pub fn is_encrypted(entry: &Entry) -> bool {
     Packed::from_body(entry.body.clone()).is_ok_and(|one| !one.metadata.encryption_keys.is_empty())
 }
 
-fn neutral(
-    message::Message { metadata, value }: message::Message,
-    published: UnixMillis,
-) -> Message {
-    let (is_encoded, has_key) =
-        (metadata.partition_key_b64_encoded(), !metadata.null_partition_key());
-    let decode = |key: Bytes| match is_encoded {
-        true => BASE64_STANDARD.decode(&key).map_or(key, Bytes::from),
-        false => key,
-    };
+fn neutral(message: message::Message, published: UnixMillis) -> Message {
+    let (key, message::Message { metadata, value }) = (message.key(), message);
     Message {
         value: (!metadata.null_value()).then_some(value),
         time: Some(metadata.event_time.filter(|time| *time > 0).map_or(published, UnixMillis)),
-        key: metadata.partition_key.filter(|_| has_key).map(decode),
+        key,
         headers: metadata
             .properties
             .into_iter()

@@ -2,6 +2,7 @@
 //!
 //! Wire types stop here. A [`Session`] does no I/O, and speaks to bundles in the model's types.
 
+pub mod batcher;
 pub mod client;
 mod compression;
 pub mod convert;

@@ -19,6 +19,16 @@ pub struct Message {
 }
 
 impl Message {
+    /// As its producer gave it.
+    pub fn key(&self) -> Option<Bytes> {
+        let own = &self.metadata;
+        let key = own.partition_key.clone().filter(|_| !own.null_partition_key())?;
+        Some(match own.partition_key_b64_encoded() {
+            true => BASE64_STANDARD.decode(&key).map_or(key, Bytes::from),
+            false => key,
+        })
+    }
+
     /// The bytes that it takes in an uncompressed batch, about.
     pub fn size(&self) -> usize {
         8 + self.metadata.encoded_len() + self.value.len()
@@ -37,6 +47,16 @@ pub(crate) fn unreadable(cause: impl ToString) -> Unreadable {
 /// Pulsar's hash of a key: 32-bit Murmur3 with seed 0.
 pub fn hash_key(mut key: &[u8]) -> u32 {
     murmur3::murmur3_32(&mut key, 0).expect("reading a slice cannot fail")
+}
+
+/// The default of Pulsar's Java client, so that both send a key to the same partition.
+pub fn java_string_hash(key: &[u8]) -> usize {
+    let add = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
+    let hash = match key.is_ascii() {
+        true => key.iter().map(|byte| u16::from(*byte)).fold(0, add),
+        false => String::from_utf8_lossy(key).encode_utf16().fold(0, add),
+    };
+    (hash & 0x7fff_ffff) as usize
 }
 
 /// Takes a protobuf message that is preceded by its size off the front of `bytes`.

@@ -119,7 +119,7 @@ pub async fn serve(broker: Arc<Broker>, stream: Stream, peer: Peer, stop: watch:
     }
 }
 
-async fn serve_halves(
+pub async fn serve_halves(
     broker: Arc<Broker>,
     mut halves: (impl AsyncRead + Unpin, impl AsyncWrite + Unpin),
     client: Peer,

@@ -23,6 +23,7 @@ mod pool;
 mod port;
 mod pulsar;
 mod reshaping;
+pub mod retention;
 mod rules;
 mod schemas;
 mod server;

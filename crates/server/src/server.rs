@@ -1,7 +1,7 @@
 //! Starting and stopping a broker and its listeners.
 
 use std::io;
-use std::net::SocketAddr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,12 +9,13 @@ use swarmlog_auth::{AuthError, server_tls};
 use swarmlog_broker::Stores;
 use swarmlog_model::Refusal;
 use swarmlog_model::store::StoreError;
+use tokio::io::DuplexStream;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tokio_rustls::TlsAcceptor;
 
-use crate::access::Access;
+use crate::access::{Access, Peer};
 use crate::broker::Broker;
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::kafka::KafkaGate;
@@ -22,6 +23,7 @@ use crate::listener::{Door, Places, Scheme, Site, Stream, accept, listen};
 use crate::{Config, connection, http, kafka};
 
 const LINGER: Duration = Duration::from_millis(500);
+const PIPE_BYTES: usize = 1 << 20;
 
 #[derive(Debug, thiserror::Error)]
 pub enum StartError {
@@ -143,6 +145,21 @@ impl Server {
             };
         }
         Self { broker, tasks, stop }
+    }
+
+    /// A connection to the Pulsar door that needs no port.
+    pub fn connect(&self) -> DuplexStream {
+        let (near, far) = tokio::io::duplex(PIPE_BYTES);
+        let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
+        let (peer, stop) =
+            (Peer { address, local: address, certificate: None }, self.stop.subscribe());
+        tokio::spawn(connection::serve_halves(
+            self.broker.clone(),
+            tokio::io::split(far),
+            peer,
+            stop,
+        ));
+        near
     }
 
     /// Where it listens.

@@ -7,7 +7,6 @@ use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Notice, Received, Subscription};
 use swarmlog_pulsar::proto::{InitialPosition, MessageIdData};
 
-use crate::chunks::Joiner;
 use crate::endpoint::Endpoint;
 use crate::{print, serve};
 
@@ -78,11 +77,12 @@ pub async fn run(arguments: Arguments) -> anyhow::Result<()> {
 }
 
 async fn print_all(client: &mut Client, printer: &mut Printer) -> anyhow::Result<()> {
-    let (mut stdout, mut joiner) = (tokio::io::stdout(), Joiner::default());
+    let (mut stdout, mut joiner) = (tokio::io::stdout(), print::joiner());
     while printer.left > 0 {
         let Notice::Entry(received) = client.next().await? else { continue };
         let Received { consumer, id, pending, entry } = *received;
-        let Some((entry, mut ids)) = joiner.add(&id, entry)? else {
+        let whole = joiner.add(&id, entry).map_err(|cause| print::unreadable(&id, &cause))?;
+        let Some((entry, mut ids)) = whole else {
             client.flow(consumer, 1);
             continue;
         };
@@ -111,18 +111,16 @@ struct Printer {
 impl Printer {
     /// Returns the acknowledgement of what it printed, and how many messages that was.
     fn print(&mut self, received: &Received) -> anyhow::Result<(MessageIdData, u32)> {
-        let Received { id, pending, entry, .. } = received;
+        let Received { id, entry, .. } = received;
         let unreadable = |cause| print::unreadable(id, &cause);
-        let (mut ack_set, mut printed) = (Vec::new(), 0);
+        let (mut left, mut printed) = (Vec::new(), 0);
         for (index, message) in entry.open().map_err(unreadable)?.enumerate() {
-            let (message, word, bit) =
-                (message.map_err(unreadable)?, index / 64, 1 << (index % 64));
-            if !pending.is_empty() && pending.get(word).is_none_or(|word| word & bit == 0) {
+            let message = message.map_err(unreadable)?;
+            if !received.is_due(index) {
                 continue;
             }
             if self.left == 0 {
-                ack_set.resize(word + 1, 0);
-                ack_set[word] |= bit;
+                left.push(index);
                 continue;
             }
             let stamp = self.jsonl.then(|| print::stamp(id, entry, index));
@@ -131,13 +129,6 @@ impl Printer {
             printed += 1;
         }
         self.printed.inc(printed.into());
-        Ok((
-            MessageIdData {
-                ack_set,
-                batch_size: entry.metadata.num_messages_in_batch,
-                ..id.clone()
-            },
-            printed,
-        ))
+        Ok((received.id_without(left), printed))
     }
 }

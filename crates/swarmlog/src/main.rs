@@ -5,7 +5,6 @@ mod allocator;
 mod amount;
 mod archive;
 mod bench;
-mod chunks;
 mod conf;
 mod consume;
 mod doctor;

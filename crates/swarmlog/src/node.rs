@@ -11,7 +11,7 @@ use anyhow::Context;
 use swarmlog_archive::{Archive, ArchiveOptions};
 use swarmlog_broker::Stores;
 use swarmlog_bucket::{DirectoryBucket, NoBucket, RemoteBucket};
-use swarmlog_disk::{Directory, JournalOptions, LocalMetadata, LocalStore};
+use swarmlog_disk::{ARCHIVE_FOLDER, Directory, JournalOptions, LocalMetadata, LocalStore};
 use swarmlog_model::store::{Bucket, StoreError};
 use swarmlog_server::{Pool, Translator, lower_priority};
 use tokio::runtime::Handle;
@@ -21,7 +21,6 @@ pub use self::cluster::{Link, connect_to};
 use crate::settings::Settings;
 
 const DATA_DIR: &str = "data";
-const ARCHIVE_FOLDER: &str = "archive";
 const ADMIN_URL_FILE: &str = "admin-url";
 const READ_AHEAD_THREADS_MAX: usize = 16;
 

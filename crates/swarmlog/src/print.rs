@@ -3,6 +3,7 @@
 use std::io::{self, IsTerminal};
 
 use indicatif::ProgressBar;
+use swarmlog_pulsar::client::Joiner;
 use swarmlog_pulsar::message::{Message, Packed, Unreadable};
 use swarmlog_pulsar::proto::MessageIdData;
 use tokio::io::{AsyncWriteExt, Stdout};
@@ -45,4 +46,8 @@ pub async fn write(stdout: &mut Stdout, lines: &[u8]) -> io::Result<()> {
 
 pub fn unreadable(id: &MessageIdData, cause: &Unreadable) -> anyhow::Error {
     anyhow::anyhow!("cannot read message {}:{}: {cause}", id.ledger_id, id.entry_id)
+}
+
+pub fn joiner() -> Joiner {
+    Joiner::new(|warning| eprintln!("warning: {warning}"))
 }

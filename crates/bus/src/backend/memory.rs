@@ -64,7 +64,10 @@ impl Memory {
 }
 
 /// Others are woken if `work` gives something.
-fn change<T>(topic: &watch::Sender<Topic>, work: impl FnOnce(&mut Topic) -> Option<T>) -> Option<T> {
+fn change<T>(
+    topic: &watch::Sender<Topic>,
+    work: impl FnOnce(&mut Topic) -> Option<T>,
+) -> Option<T> {
     let mut done = None;
     topic.send_if_modified(|topic| {
         done = work(topic);
@@ -99,7 +102,8 @@ impl Backend for Memory {
             return Err(Error::invalid("a group needs a name"));
         }
         let topic = self.topic(topic)?;
-        let turn = change(&topic, |topic| Some(topic.group(group).turn.clone())).unwrap_or_default();
+        let turn =
+            change(&topic, |topic| Some(topic.group(group).turn.clone())).unwrap_or_default();
         inbox.begin();
         let _turn = tokio::select! {
             turn = turn.lock() => turn,

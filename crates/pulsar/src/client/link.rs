@@ -38,6 +38,14 @@ impl Link {
         tls: Option<Arc<ClientConfig>>,
     ) -> Result<Self, ClientError> {
         let stream = socket::dial(&target.url, tls).await?;
+        Self::greet(target, stream, token).await
+    }
+
+    pub async fn greet(
+        target: Target,
+        stream: Box<dyn Socket>,
+        token: Option<&str>,
+    ) -> Result<Self, ClientError> {
         let mut outbox = Outbox::default();
         outbox.push(Body::Connect(Box::new(proto::Connect {
             client_version: concat!("swarmlog-", env!("CARGO_PKG_VERSION")).into(),

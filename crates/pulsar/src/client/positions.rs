@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use swarmlog_model::{TopicName, UnixMillis};
 
 use super::{Client, ClientError, Handle, Subscription};
-use crate::proto::{self, Body, MessageIdData};
+use crate::proto::{self, Body, MessageIdData, SubType};
 
 /// The part of a message id that orders the entries of one partition.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +78,7 @@ impl Client {
         self.put_aside.retain(|frame| {
             !matches!(&frame.command, Some(Body::CloseConsumer(close)) if sought.contains(&close.handle))
         });
-        self.attach(consumers, topics, subscription).await
+        self.attach(consumers, topics, subscription, SubType::Exclusive).await
     }
 }
 

@@ -82,7 +82,17 @@ impl Client {
         subscription: &Subscription<'_>,
     ) -> Result<Vec<Handle>, ClientError> {
         let handles = self.add_handles(topics).await?;
-        self.attach(&handles, topics, subscription).await.map(|()| handles)
+        self.attach(&handles, topics, subscription, SubType::Exclusive).await.map(|()| handles)
+    }
+
+    /// As [`Self::subscribe`], but the subscription's consumers share the topics out.
+    pub async fn join(
+        &mut self,
+        topics: &[TopicName],
+        subscription: &Subscription<'_>,
+    ) -> Result<Vec<Handle>, ClientError> {
+        let handles = self.add_handles(topics).await?;
+        self.attach(&handles, topics, subscription, SubType::Failover).await.map(|()| handles)
     }
 
     /// Why the broker closed a consumer: only the answer to a new request says that. The
@@ -100,6 +110,7 @@ impl Client {
         consumers: &[Handle],
         topics: &[TopicName],
         subscription: &Subscription<'_>,
+        kind: SubType,
     ) -> Result<(), ClientError> {
         let edge = if subscription.from == InitialPosition::Earliest { -1 } else { i64::MAX };
         let start = MessageIdData { ledger_id: edge, entry_id: edge, ..Default::default() };
@@ -107,7 +118,7 @@ impl Client {
             Body::Subscribe(Box::new(proto::Subscribe {
                 topic: topics[index].to_string(),
                 subscription: subscription.name.into(),
-                sub_type: SubType::Exclusive as i32,
+                sub_type: kind as i32,
                 consumer_id,
                 request_id,
                 consumer_name: Some("swarmlog".into()),

@@ -22,6 +22,11 @@ pub fn is_tls(url: &str) -> bool {
     url.starts_with(TLS.0)
 }
 
+pub fn check_url(url: &str) -> Result<(), ClientError> {
+    let has_host = host_and_port(url).is_some_and(|(host, _)| !host.is_empty());
+    has_host.then_some(()).ok_or_else(|| ClientError::BadUrl(url.into()))
+}
+
 /// Returns only once the broker's certificate has been checked.
 pub async fn dial(
     url: &str,

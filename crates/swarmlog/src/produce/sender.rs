@@ -6,7 +6,7 @@ use std::time::Duration;
 use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Handle, Notice};
-use swarmlog_pulsar::message::{Message, Packed};
+use swarmlog_pulsar::message::{Message, Packed, java_string_hash};
 use swarmlog_pulsar::proto::{Compression, MessageMetadata};
 use tokio::sync::mpsc;
 use tokio::time::{Instant, sleep_until};
@@ -123,10 +123,4 @@ impl Sender {
             self.stored.inc(count.into());
         }
     }
-}
-
-/// The default of Pulsar's Java client, so that both send a key to the same partition.
-fn java_string_hash(key: &[u8]) -> usize {
-    let add = |hash: u32, unit: u16| hash.wrapping_mul(31).wrapping_add(unit.into());
-    (String::from_utf8_lossy(key).encode_utf16().fold(0, add) & 0x7fff_ffff) as usize
 }

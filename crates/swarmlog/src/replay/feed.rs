@@ -14,7 +14,6 @@ use super::merge::Merge;
 use super::output::{Chunks, Gather};
 use super::pace::Pacer;
 use super::source::{Entry, Source};
-use crate::chunks::Joiner;
 use crate::print;
 
 const CHUNKS_QUEUED_MAX: usize = 2;
@@ -46,9 +45,11 @@ impl<S: Source> Feed<S> {
     }
 
     async fn feed_all(mut self, outlet: &mut Outlet<impl Gather>) -> anyhow::Result<()> {
-        let mut joiner = Joiner::default();
+        let mut joiner = print::joiner();
         while let Some(entry) = outlet.flush_during(self.merge.next()).await? {
-            if let Some((packed, _)) = joiner.add(&entry.id(), entry.packed)? {
+            let (id, unreadable) = (entry.id(), print::unreadable);
+            let whole = joiner.add(&id, entry.packed).map_err(|cause| unreadable(&id, &cause))?;
+            if let Some((packed, _)) = whole {
                 self.feed(&Entry { packed, ..entry }, outlet).await?;
             }
         }

@@ -1,12 +1,11 @@
-//! Puts chunked messages together again, for the commands that read.
+//! Puts chunked messages together again.
 
 use std::collections::VecDeque;
 
 use swarmlog_model::limits::EXPANDED_BYTES_MAX;
-use swarmlog_pulsar::message::Packed;
-use swarmlog_pulsar::proto::MessageIdData;
 
-use crate::print;
+use crate::message::{Packed, Unreadable};
+use crate::proto::MessageIdData;
 
 const UNFINISHED_MAX: usize = 1000;
 const CHUNK_OVERHEAD_BYTES: usize = 512;
@@ -20,16 +19,20 @@ struct Unfinished {
 }
 
 /// Oldest first.
-#[derive(Default)]
-pub struct Joiner(VecDeque<Unfinished>);
+pub struct Joiner(VecDeque<Unfinished>, fn(String));
 
 impl Joiner {
+    /// `warn` is told of chunks that are passed over.
+    pub fn new(warn: fn(String)) -> Self {
+        Self(VecDeque::new(), warn)
+    }
+
     /// Returns a whole entry with the ids of its earlier chunks, unless more of it is to come.
     pub fn add(
         &mut self,
         id: &MessageIdData,
         entry: Packed,
-    ) -> anyhow::Result<Option<(Packed, Vec<MessageIdData>)>> {
+    ) -> Result<Option<(Packed, Vec<MessageIdData>)>, Unreadable> {
         let (index, count) = (entry.metadata.chunk_id(), entry.metadata.num_chunks_from_msg());
         if count <= 1 {
             return Ok(Some((entry, Vec::new())));
@@ -41,7 +44,7 @@ impl Joiner {
         let mut message =
             self.0.iter().position(is_own).and_then(|at| self.0.remove(at)).unwrap_or_default();
         if !usize::try_from(index).is_ok_and(|index| index <= message.chunks.len()) {
-            report(id);
+            self.1(passing_over(id));
             return Ok(None);
         }
         // A producer that has reconnected sends some again.
@@ -49,32 +52,31 @@ impl Joiner {
         message.weight += CHUNK_OVERHEAD_BYTES + entry.payload.len();
         message.chunks.push(entry);
         if index + 1 == count {
-            let whole = Packed::join(message.chunks.into_iter().map(Ok));
-            return Ok(Some((whole.map_err(|cause| print::unreadable(id, &cause))?, message.ids)));
+            return Ok(Some((Packed::join(message.chunks.into_iter().map(Ok))?, message.ids)));
         }
         message.ids.push(id.clone());
         self.0.push_back(message);
         while self.0.len() > UNFINISHED_MAX
             || self.0.iter().map(|one| one.weight).sum::<usize>() > EXPANDED_BYTES_MAX
         {
-            self.0.pop_front().inspect(|oldest| report(&oldest.ids[0]));
+            self.0.pop_front().inspect(|oldest| self.1(passing_over(&oldest.ids[0])));
         }
         Ok(None)
     }
 }
 
-fn report(id: &MessageIdData) {
-    eprintln!(
-        "warning: passing over chunk {}:{}, whose message is incomplete or over {} MiB",
+fn passing_over(id: &MessageIdData) -> String {
+    format!(
+        "passing over chunk {}:{}, whose message is incomplete or over {} MiB",
         id.ledger_id,
         id.entry_id,
         EXPANDED_BYTES_MAX >> 20
-    );
+    )
 }
 
 #[test]
 fn interleaved_repeated_and_orphaned_chunks_make_whole_messages() {
-    use swarmlog_pulsar::proto::MessageMetadata;
+    use crate::proto::MessageMetadata;
     let chunks = [
         ("c", 2, "?"),
         ("a", 0, "x"),
@@ -85,7 +87,7 @@ fn interleaved_repeated_and_orphaned_chunks_make_whole_messages() {
         ("a", 2, "z"),
         ("b", 2, "3"),
     ];
-    let (mut joiner, mut whole) = (Joiner::default(), Vec::new());
+    let (mut joiner, mut whole) = (Joiner::new(drop), Vec::new());
     for ((uuid, index, payload), entry_id) in chunks.into_iter().zip(0..) {
         let metadata = MessageMetadata {
             uuid: Some(uuid.into()),
