@@ -8,6 +8,7 @@ use swarmlog_model::store::Generation;
 use swarmlog_model::{BundleId, LastEntry, Reach, TopicId};
 
 use crate::block::Standing;
+use crate::index::Index;
 use crate::keys::ObjectId;
 use crate::node::{Branch, Contents, Pages, decode_children, encode_children, table_of};
 use crate::page::{Assembly, Place, open_trailer};
@@ -24,6 +25,8 @@ pub struct Head {
     pub contents: Contents,
     pub(crate) trailer: Place,
     pages: Pages,
+    /// The page that leads to the index, unless that is empty.
+    pub(crate) index: Option<Place>,
 }
 
 impl Head {
@@ -45,6 +48,7 @@ impl Head {
             out.put_number(topic.0);
             place.encode(out);
         }
+        Place::encode_optional(self.index, out);
     }
 
     pub fn decode(reader: &mut Reader) -> Result<Self, Malformed> {
@@ -53,6 +57,7 @@ impl Head {
             contents: Contents::decode(reader)?,
             trailer: Place::decode(reader)?,
             pages: reader.list(|reader| Ok((TopicId(reader.number()?), Place::decode(reader)?)))?,
+            index: Place::decode_optional(reader)?,
         })
     }
 }
@@ -96,9 +101,15 @@ pub struct HeadContent {
     pub tally: Tally,
     /// Heights never rise along it.
     pub(crate) children: Vec<Branch>,
+    pub(crate) index: Index,
 }
 
 impl HeadContent {
+    fn contents(&self, trailer: Place) -> Contents {
+        let index = Contents { stored_bytes: self.index.stored_bytes(), ..Contents::default() };
+        [Contents::over(&self.children, trailer), index].into_iter().sum()
+    }
+
     pub(crate) fn encode(&self, bundle: BundleId, id: ObjectId) -> (Head, Vec<Bytes>) {
         let (mut assembly, table) = (Assembly::new(id), table_of(&self.children));
         let all_rows: usize = table.iter().map(|(_, rows)| rows.len()).sum();
@@ -109,8 +120,11 @@ impl HeadContent {
         });
         let pages: Pages = pages.map(|page| (page[0].0, assembly.add_page(page))).collect();
         let places: Vec<_> = pages.iter().map(|(_, place)| *place).collect();
+        let index = self.index.page().map(|page| assembly.add(page));
         let assembled = assembly.finish(bundle, |out| {
             encode_children(&self.children, &places, out);
+            Place::encode_optional(index, out);
+            self.index.encode_shares(out);
             out.put_count(self.archived.len());
             for (id, topic) in &self.archived {
                 out.put_number(id.0);
@@ -122,8 +136,7 @@ impl HeadContent {
             self.snapshot.encode(out);
         });
         let trailer = assembled.trailer;
-        let contents = Contents::over(&self.children, trailer);
-        (Head { bundle, contents, trailer, pages }, assembled.chunks)
+        (Head { bundle, contents: self.contents(trailer), trailer, pages, index }, assembled.chunks)
     }
 }
 
@@ -135,14 +148,21 @@ impl Catalog {
     ) -> Result<Self, Malformed> {
         let reader = &mut open_trailer(bundle, trailer, object)?;
         let (children, pages) = decode_children(reader, trailer.object, object)?;
+        let index_page = Place::decode_optional(reader)?;
+        let mut index = match index_page {
+            Some(page) => Index::of_page(page, &page.within(object)?)?,
+            None => Index::default(),
+        };
+        index.decode_shares(reader)?;
         let archived = reader.list(|reader| {
             let (id, standing) = (TopicId(reader.number()?), Standing::decode(reader)?);
             Ok((id, ArchivedTopic { standing, last: LastEntry::decode(reader)? }))
         })?;
         let (heads, uploads) = (reader.number()?, reader.number()?);
         let tally = Tally { heads, uploads, writes: reader.number()?, reads: reader.number()? };
-        let head = Head { bundle, contents: Contents::over(&children, trailer), trailer, pages };
         let (snapshot, archived) = (Snapshot::decode(reader)?, archived.into_iter().collect());
-        Ok(Self { head, content: HeadContent { snapshot, archived, tally, children } })
+        let content = HeadContent { snapshot, archived, tally, children, index };
+        let contents = content.contents(trailer);
+        Ok(Self { head: Head { bundle, contents, trailer, pages, index: index_page }, content })
     }
 }

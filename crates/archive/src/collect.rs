@@ -60,14 +60,16 @@ impl Archive {
         let number = |Generation { epoch, serial }| u64::from(epoch) << 32 | u64::from(serial);
         let (newest, mut reached) = (head.map(Head::generation), RoaringTreemap::new());
         if let Some(head) = head {
-            self.visit_branches(bundle, &self.catalog_at(head)?.content.children, &mut |branch| {
+            let content = self.catalog_at(head)?.content;
+            reached.extend(content.index.shards().map(|shard| number(shard.object.generation)));
+            self.visit_branches(bundle, &content.children, &mut |branch| {
                 reached.insert(number(branch.id().generation));
                 branch.id().generation > after
             })?;
         }
         reached.extend(newest.map(number));
         let (mut has_more, limit) = (false, orphans.len() + ORPHANS_MAX);
-        for kind in [Kind::Head, Kind::Node, Kind::Data] {
+        for kind in [Kind::Head, Kind::Node, Kind::Data, Kind::Index] {
             let after = Some(name_of(bundle, after));
             self.shelf.list(&kind.folder(bundle), after.as_deref(), &mut |name, _| {
                 match parse_name(name).filter(|(owner, at)| *owner == bundle && *at < end) {

@@ -11,6 +11,7 @@ pub(crate) enum Kind {
     Data = 0,
     Node = 1,
     Head = 2,
+    Index = 3,
 }
 
 impl Kind {
@@ -19,6 +20,7 @@ impl Kind {
         match self {
             Self::Data => format!("data/{bundle}"),
             Self::Node => format!("catalog/{bundle}"),
+            Self::Index => format!("index/{bundle}"),
             Self::Head => HEADS_FOLDER.into(),
         }
     }
@@ -46,6 +48,7 @@ impl ObjectId {
             0 => Kind::Data,
             1 => Kind::Node,
             2 => Kind::Head,
+            3 => Kind::Index,
             value => return Err(Malformed::Unknown { what: "object kind", value }),
         };
         Ok(Self { kind, generation: Generation::decode(reader)? })

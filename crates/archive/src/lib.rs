@@ -4,6 +4,7 @@
 //! and says for each topic which child reaches how far. Its root is the head, which also holds the
 //! topics and cursors, so the bucket alone is enough to read or restore. A [`Transaction`] writes a
 //! new head and shares the rest of the tree. A broker keeps only the [`Head`] in memory.
+//! The head also leads to an index from keys and sessions to offsets.
 //!
 //! Everything here blocks on the bucket. `docs/formats.md` draws the formats.
 
@@ -14,6 +15,7 @@ mod catalog;
 mod claim;
 mod collect;
 mod data;
+mod index;
 mod keys;
 mod memory;
 mod node;

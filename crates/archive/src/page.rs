@@ -58,6 +58,15 @@ impl Place {
         }
         Ok(Self { object, start, length, checksum: reader.u32_le()? })
     }
+
+    pub fn encode_optional(place: Option<Self>, out: &mut Vec<u8>) {
+        out.put_count(place.iter().len());
+        place.into_iter().for_each(|place| place.encode(out));
+    }
+
+    pub fn decode_optional(reader: &mut Reader) -> Result<Option<Self>, Malformed> {
+        Ok(reader.list(Self::decode)?.pop())
+    }
 }
 
 fn checksum_of(piece: &[u8]) -> u32 {

@@ -126,7 +126,7 @@ impl TopicReader<'_> {
         Err(blame(Malformed::invalid("its pages lead to no block")))
     }
 
-    fn decode<T>(
+    pub(crate) fn decode<T>(
         &self,
         place: Place,
         decode: impl FnOnce(&Bytes) -> Result<T, Malformed>,

@@ -11,6 +11,7 @@ use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{Bucket, StoreError, TakePiece};
 
 use crate::data::DataObject;
+use crate::index::Shard;
 use crate::keys::ObjectId;
 use crate::node::{Branch, decode_node};
 use crate::page::{Place, size_by};
@@ -161,6 +162,10 @@ impl Shelf {
 
     pub fn load_node(&self, bundle: BundleId, node: &Branch) -> Result<Vec<Branch>, StoreError> {
         self.load(bundle, node.trailer, |bytes| decode_node(bundle, node, &bytes))
+    }
+
+    pub fn load_shard(&self, bundle: BundleId, trailer: Place) -> Result<Shard, StoreError> {
+        self.load(bundle, trailer, |bytes| Shard::open(bundle, trailer, &bytes))
     }
 
     pub fn load_data(&self, bundle: BundleId, data: &Branch) -> Result<DataObject, StoreError> {

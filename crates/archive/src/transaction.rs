@@ -1,20 +1,23 @@
 //! One change of a bundle's archive. It uploads new objects and then a head, and deletes nothing.
 //! Until the bundle has committed that head in its log, the old one stands.
 
+mod indexing;
 mod pack;
 mod rewrite;
 mod tidy;
 mod uploads;
 
 use swarmlog_model::store::{Generation, StoreError};
-use swarmlog_model::{BundleId, LastEntry, TopicId, UnixMillis};
+use swarmlog_model::{BundleId, LastEntry, TermHash, TopicId, UnixMillis};
 
+use self::indexing::{Indexing, shard_postings};
 use self::tidy::Tidying;
 use self::uploads::Uploads;
 use crate::archive::Archive;
 use crate::block::LoggedEntry;
 use crate::catalog::{Head, HeadContent};
 use crate::data::DataWriter;
+use crate::index::Gatherer;
 use crate::keys::ObjectId;
 use crate::snapshot::Snapshot;
 
@@ -34,6 +37,7 @@ pub struct Transaction<'a> {
     uploads: Uploads<'a>,
     content: HeadContent,
     writer: DataWriter,
+    gatherer: Gatherer,
     tidy_at: Option<UnixMillis>,
     faults: Vec<StoreError>,
 }
@@ -59,13 +63,20 @@ impl<'a> Transaction<'a> {
             uploads,
             content,
             writer: DataWriter::default(),
+            gatherer: Gatherer::default(),
             tidy_at: None,
             faults: Vec::new(),
         })
     }
 
-    /// Takes the log's next entry. One that has expired only extends the chain.
-    pub fn add(&mut self, topic: TopicId, entry: &LoggedEntry) -> Result<(), StoreError> {
+    /// Takes the log's next entry, whose terms `visit_terms` gives. One that has expired only
+    /// extends the chain.
+    pub fn add(
+        &mut self,
+        topic: TopicId,
+        entry: &LoggedEntry,
+        visit_terms: impl FnOnce(&mut dyn FnMut(TermHash)),
+    ) -> Result<(), StoreError> {
         let Some(saved) = self.content.snapshot.topics.get(&topic) else { return Ok(()) };
         let archived = self.content.archived.entry(topic).or_default();
         let (span, standing) = (entry.parcel.span(), &mut archived.standing);
@@ -81,14 +92,26 @@ impl<'a> Transaction<'a> {
             standing.reach.bytes = saved.start.bytes;
         }
         archived.last = Some(LastEntry::of(&entry.parcel));
-        match span.end <= saved.start.offset {
-            true => standing.pass(entry, &mut Vec::new()),
-            false => self.writer.push(topic, standing, entry),
+        if span.end <= saved.start.offset {
+            standing.pass(entry, &mut Vec::new());
+            return Ok(());
         }
-        if self.writer.held_bytes >= self.uploads.archive.options.object_bytes_max {
+        let (before, options) = (standing.reach.bytes, &self.uploads.archive.options);
+        self.writer.push(topic, standing, entry);
+        let bytes = [before, standing.reach.bytes];
+        visit_terms(&mut |term| self.gatherer.add(topic, term, span, bytes));
+        if self.gatherer.postings() >= shard_postings(options) {
+            self.index_gathered()?;
+        }
+        if self.writer.held_bytes >= options.object_bytes_max {
             self.upload_gathered()?;
         }
         Ok(())
+    }
+
+    fn index_gathered(&mut self) -> Result<(), StoreError> {
+        let (uploads, HeadContent { snapshot, index, .. }) = (&mut self.uploads, &mut self.content);
+        Indexing { uploads, snapshot }.absorb(index, self.gatherer.take())
     }
 
     fn upload_gathered(&mut self) -> Result<(), StoreError> {
@@ -106,11 +129,13 @@ impl<'a> Transaction<'a> {
         let mut tidying = Tidying::new(&mut self.uploads, &self.content.snapshot, purges_all);
         self.content.children = tidying.tidy_head(std::mem::take(&mut self.content.children))?;
         (self.tidy_at, self.faults) = (tidying.again_at, tidying.faults);
-        Ok(())
+        let (uploads, HeadContent { snapshot, index, .. }) = (&mut self.uploads, &mut self.content);
+        Indexing { uploads, snapshot }.tidy(index, purges_all)
     }
 
     pub fn finish(mut self) -> Result<Commit, StoreError> {
         self.upload_gathered()?;
+        self.index_gathered()?;
         pack::pack(&mut self.uploads, &mut self.content.children)?;
         let HeadContent { children, snapshot, .. } = &self.content;
         let size_max = self.uploads.archive.options.object_bytes_max;

@@ -1,6 +1,6 @@
 //! Reads every byte of a bundle's archive, and follows each topic's chain of hashes through it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::StoreError;
@@ -11,6 +11,7 @@ use crate::block::{Block, Chain, Standing};
 use crate::catalog::{Catalog, HeadContent};
 use crate::keys::HEADS_FOLDER;
 use crate::node::Branch;
+use crate::page::{Place, size_by};
 use crate::snapshot::SavedTopic;
 
 const FAULTS_MAX: usize = 1000;
@@ -51,6 +52,7 @@ struct Trail {
 struct Verifier<'a> {
     archive: &'a Archive,
     trails: BTreeMap<TopicId, Trail>,
+    checked_shards: HashSet<Place>,
     found: Verification,
     progress: &'a mut dyn FnMut(u64),
 }
@@ -66,7 +68,8 @@ impl Archive {
         let trail =
             |one: Attestation| (one.topic, Trail { earlier: Some(one), ..Trail::default() });
         let trails = earlier.into_iter().map(trail).collect();
-        let mut verifier = Verifier { archive: self, trails, found: Default::default(), progress };
+        let (checked_shards, found) = Default::default();
+        let mut verifier = Verifier { archive: self, trails, checked_shards, found, progress };
         let mut catalog = match self.newest_catalog(bundle) {
             Ok(Some(catalog)) => catalog,
             Ok(None) if verifier.trails.is_empty() => return Ok(verifier.found),
@@ -80,7 +83,7 @@ impl Archive {
             Err(error) => return Err(error),
         };
         let mut is_resuming = false;
-        while let Some(newer) = verifier.walk(&catalog, &catalog.content.children, is_resuming)? {
+        while let Some(newer) = verifier.check_all(&catalog, is_resuming)? {
             (catalog, is_resuming) = (newer, true);
         }
         Ok(verifier.conclude(&catalog.content))
@@ -89,6 +92,32 @@ impl Archive {
 
 impl Verifier<'_> {
     /// Returns the catalog to go on with, if a running broker has replaced this one.
+    fn check_all(
+        &mut self,
+        catalog: &Catalog,
+        is_resuming: bool,
+    ) -> Result<Option<Catalog>, StoreError> {
+        if let Some(newer) = self.walk(catalog, &catalog.content.children, is_resuming)? {
+            return Ok(Some(newer));
+        }
+        for shard in catalog.content.index.shards() {
+            if !self.checked_shards.insert(shard) || self.found.faults.len() >= FAULTS_MAX {
+                continue;
+            }
+            match self.archive.shelf.load_shard(catalog.head.bundle, shard) {
+                Ok(_) => (self.progress)(size_by(shard)),
+                Err(fault @ StoreError::Damaged(_)) => {
+                    match self.archive.catalog_after(&catalog.head)? {
+                        None => self.found.faults.push(fault.to_string()),
+                        newer => return Ok(newer),
+                    }
+                }
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+
     fn walk(
         &mut self,
         catalog: &Catalog,

@@ -245,6 +245,7 @@ impl Machines {
             Finished::Fetch(fetched) => self.consumers.fetched(turn, fetched),
             Finished::Locate(located) => self.consumers.located(turn, located),
             Finished::FindTime(found) => found.finish(turn),
+            Finished::FindTerm(find, found) => find.finish(turn, found),
             Finished::Survey(survey) => survey.finish(turn),
             Finished::Checkpoint(result) => {
                 self.tiering.upkeep_finished(turn, result.as_ref().err());

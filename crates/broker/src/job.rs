@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use swarmlog_archive::Archive;
 use swarmlog_model::store::{LedgerId, LedgerStore, MetadataStore, StoreError};
-use swarmlog_model::{Converter, Parcel, TopicId};
+use swarmlog_model::{Converter, Hits, Parcel, TopicId};
 
 use crate::consume::{Fetch, Fetched, Locate};
 use crate::durable::{Checkpointed, Owner, WriteCheckpoint};
 use crate::lookup::Shape;
-use crate::query::FindTime;
+use crate::query::{FindTerm, FindTime};
 use crate::stats::Survey;
 use crate::tier::{TierDone, TierWork};
 
@@ -62,6 +62,7 @@ pub(crate) enum Work {
     Fetch(Fetch),
     Locate(Locate),
     FindTime(FindTime),
+    FindTerm(FindTerm),
     Survey(Survey),
     Checkpoint(WriteCheckpoint),
     AddLedger(Owner),
@@ -72,6 +73,7 @@ pub(crate) enum Finished {
     Fetch(Fetched),
     Locate(Locate),
     FindTime(FindTime),
+    FindTerm(FindTerm, Result<Hits, StoreError>),
     Survey(Survey),
     Checkpoint(Result<Checkpointed, StoreError>),
     AddLedger(Result<LedgerId, StoreError>),
@@ -127,6 +129,7 @@ impl Job {
             Work::Fetch(fetch) => fetch.lane(),
             Work::Locate(locate) => locate.lane(),
             Work::FindTime(find) => find.lane(),
+            Work::FindTerm(_) => Lane::Archive,
             Work::Survey(survey) => survey.lane(),
             Work::Checkpoint(_) | Work::AddLedger(_) => Lane::Prompt,
             Work::Tiering(work) => work.lane(),
@@ -139,6 +142,7 @@ impl Job {
             Work::Fetch(fetch) => fetch.run(stores),
             Work::Locate(locate) => locate.run(stores),
             Work::FindTime(find) => find.run(stores),
+            Work::FindTerm(find) => find.run(stores),
             Work::Survey(survey) => survey.run(stores),
             Work::Checkpoint(checkpoint) => Finished::Checkpoint(checkpoint.run(stores)),
             Work::AddLedger(owner) => Finished::AddLedger(owner.add_ledger(stores)),
@@ -151,7 +155,7 @@ impl fmt::Debug for Job {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(match *self.0 {
             Work::Fetch(_) => "fetch",
-            Work::Locate(_) | Work::FindTime(_) | Work::Survey(_) => "locate",
+            Work::Locate(_) | Work::FindTime(_) | Work::FindTerm(_) | Work::Survey(_) => "locate",
             Work::Checkpoint(_) => "checkpoint",
             Work::AddLedger(_) => "add ledger",
             Work::Tiering(_) => "tiering",

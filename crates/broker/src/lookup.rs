@@ -6,7 +6,7 @@ use std::sync::Arc;
 use swarmlog_archive::{Head, TopicReader};
 use swarmlog_model::store::{Generation, StoreError};
 use swarmlog_model::{
-    Entry, Extent, Format, LastEntry, Layout, Offset, Parcel, Span, Target, TopicId,
+    Entry, Extent, Format, Hits, LastEntry, Layout, Offset, Parcel, Span, Target, TermHash, TopicId,
 };
 
 use crate::index::{Row, StoredIndex, Walked};
@@ -78,6 +78,13 @@ impl View {
         self.head
             .as_deref()
             .map_or(Ok(0), |head| Ok(TopicReader { archive, head, topic }.reach()?.bytes))
+    }
+
+    pub fn find(&self, stores: &Stores, term: TermHash, from: Offset) -> Result<Hits, StoreError> {
+        let (archive, topic) = (&*stores.archive, self.index.topic);
+        let none = Hits { spans: Vec::new(), end: from };
+        let find = |head| TopicReader { archive, head, topic }.find(term, from);
+        self.head.as_deref().map_or(Ok(none), find)
     }
 
     /// Returns at least one entry. Where the archive only stands in for a hot copy that has

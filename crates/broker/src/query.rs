@@ -1,15 +1,16 @@
 //! Answers queries, each once the records before it are committed.
 
+use swarmlog_model::store::StoreError;
 use swarmlog_model::{
-    Answer, Event, Query, RefusalKind, Reply, RequestId, SessionId, Target, TopicFacts, TopicId,
-    UnixMillis,
+    Answer, Event, Hits, Offset, Query, RefusalKind, Reply, RequestId, SessionId, Target, TermHash,
+    TopicFacts, TopicId, UnixMillis,
 };
 
 use crate::bundle::Machines;
 use crate::consume::Consumers;
 use crate::job::{Finished, Lane, Stores, Work};
 use crate::log::Record;
-use crate::lookup::{Lookup, Shape};
+use crate::lookup::{Lookup, Shape, View};
 use crate::stats::{self, Survey};
 use crate::turn::{Step, Turn};
 
@@ -69,6 +70,12 @@ fn perform(
             }
             let lookup = Lookup::new(turn.state, id, vec![target], Shape::STORED);
             turn.run(Work::FindTime(FindTime { asker, time, lookup }));
+            None
+        }
+        Query::Find { topic, term, from } => {
+            turn.live_topic(topic)?;
+            let view = View::of(turn.state, topic);
+            turn.run(Work::FindTerm(FindTerm { asker, view, term, from }));
             None
         }
         Query::Truncate { topic, before } => {
@@ -184,5 +191,30 @@ impl FindTime {
             }
         };
         asker.answer(turn, found);
+    }
+}
+
+/// The job that looks a term up in the archive's index.
+pub(crate) struct FindTerm {
+    asker: Asker,
+    view: View,
+    term: TermHash,
+    from: Offset,
+}
+
+impl FindTerm {
+    pub fn run(self, stores: &Stores) -> Finished {
+        let found = self.view.find(stores, self.term, self.from);
+        Finished::FindTerm(self, found)
+    }
+
+    pub fn finish(self, turn: &mut Turn, found: Result<Hits, StoreError>) {
+        let Self { asker, view, term, from } = self;
+        if found.is_err() && view.head_generation() != turn.state.tiers.head_generation() {
+            let query = Query::Find { topic: view.index.topic, term, from };
+            return turn.log.then(Step::Query(asker, Box::new(query)));
+        }
+        let found = found.inspect_err(|error| tracing::error!(%error, "cannot read the key index"));
+        asker.answer(turn, found.map(Reply::Hits).map_err(Into::into));
     }
 }

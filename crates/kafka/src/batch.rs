@@ -13,7 +13,9 @@ mod records;
 use bytes::{BufMut, Bytes};
 use swarmlog_model::encoding::checksum;
 use swarmlog_model::limits::{ENTRY_MESSAGES_MAX, EXPANDED_BYTES_MAX};
-use swarmlog_model::{Entry, Format, Layout, Message, Offset, UnixMillis};
+use swarmlog_model::{
+    Entry, Format, Layout, Message, Offset, SESSION_PROPERTY, TermHash, UnixMillis,
+};
 
 pub use self::compression::Codec;
 pub use self::records::Record;
@@ -213,6 +215,21 @@ pub fn unpack(entry: &Entry) -> Result<Vec<Message>, Failure> {
         })
     };
     batch.records(&plain).map(open).collect()
+}
+
+/// See [`Converter::visit_terms`](swarmlog_model::Converter).
+pub fn visit_terms(body: &[u8], visit: &mut dyn FnMut(TermHash)) -> Result<(), Failure> {
+    let batch = Batch::of_body(body)?;
+    for record in batch.records(&batch.codec.decompress(batch.payload())?) {
+        let record = record?;
+        record.key.into_iter().for_each(|key| visit(TermHash::of_key(key)));
+        for (_, session) in
+            record.headers().filter(|(name, _)| *name == SESSION_PROPERTY.as_bytes())
+        {
+            visit(TermHash::of_session(session.unwrap_or_default()));
+        }
+    }
+    Ok(())
 }
 
 /// Makes a batch of `count` offsets, of which the messages have the last ones.

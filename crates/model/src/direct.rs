@@ -35,6 +35,14 @@ pub enum Use {
     Send,
     /// It is no traffic, and no rate holds it back.
     Inspect,
+    /// As `Inspect`, and entries come as they are stored, whatever the format that is asked for.
+    Scan,
+}
+
+impl Use {
+    pub fn is_traffic(self) -> bool {
+        matches!(self, Self::SendFiles | Self::Send)
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

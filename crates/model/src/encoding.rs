@@ -114,10 +114,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline]
     pub fn rest(&self) -> &'a [u8] {
         self.0
     }
 
+    #[inline]
     pub fn take(&mut self, length: usize) -> Result<&'a [u8], Malformed> {
         self.0.split_off(..length).ok_or(Malformed::Truncated)
     }
@@ -126,6 +128,7 @@ impl<'a> Reader<'a> {
         self.take(N)?.try_into().map_err(|_| Malformed::Truncated)
     }
 
+    #[inline]
     pub fn byte(&mut self) -> Result<u8, Malformed> {
         self.0.split_off_first().copied().ok_or(Malformed::Truncated)
     }
@@ -138,6 +141,7 @@ impl<'a> Reader<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
+    #[inline]
     pub fn number<N: TryFrom<u64>>(&mut self) -> Result<N, Malformed> {
         let out_of_range = || Malformed::invalid("a number in it is out of range");
         let mut number = 0;
@@ -151,6 +155,7 @@ impl<'a> Reader<'a> {
         Err(out_of_range())
     }
 
+    #[inline]
     pub fn counted(&mut self) -> Result<&'a [u8], Malformed> {
         let length = self.number()?;
         self.take(length)

@@ -4,7 +4,7 @@ use bytes::{BufMut, Bytes};
 use serde::{Deserialize, Serialize};
 
 use crate::encoding::{Malformed, Reader, Writer};
-use crate::{Offset, Span, TopicId, UnixMillis};
+use crate::{Offset, Span, TermHash, TopicId, UnixMillis};
 
 const BATCH: u8 = 1;
 const COMPRESSED: u8 = 2;
@@ -157,4 +157,7 @@ pub trait Converter: Send + Sync {
     /// Returns parcels that cover the same offsets in order, each with one key. The same batch
     /// must always be cut in the same way. One that cannot be opened is returned whole.
     fn cut_by_key(&self, batch: Parcel) -> Vec<Parcel>;
+
+    /// Visits the terms of the entry's messages, as far as it can be opened. Its body lies apart.
+    fn visit_terms(&self, entry: &Entry, body: &[u8], visit: &mut dyn FnMut(TermHash));
 }

@@ -12,6 +12,7 @@ pub mod limits;
 mod message;
 mod names;
 mod policy;
+pub mod protobuf;
 mod query;
 mod reach;
 mod refusal;
@@ -19,6 +20,7 @@ mod right;
 mod schema;
 pub mod stats;
 pub mod store;
+mod term;
 
 pub use bookmark::{Bookmark, Bookmarks, GroupChange, PartitionName};
 pub use command::{
@@ -40,3 +42,4 @@ pub use reach::{Extent, Mark, Reach, Target};
 pub use refusal::{Refusal, RefusalKind};
 pub use right::{Proof, Right};
 pub use schema::{Schema, SchemaQuestion, SchemaReply, SchemaVersion};
+pub use term::{Hits, SESSION_PROPERTY, Term, TermHash};

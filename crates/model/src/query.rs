@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::stats::{Summary, TopicStats};
 use crate::{
-    Bookmarks, GroupChange, LastEntry, Offset, Span, SubscriptionName, TopicId, TopicName,
-    UnixMillis,
+    Bookmarks, GroupChange, Hits, LastEntry, Offset, Span, SubscriptionName, TermHash, TopicId,
+    TopicName, UnixMillis,
 };
 
 /// It sees the effect of all that the bundle was given before. Its answer is the [`Reply`] named,
@@ -20,6 +20,8 @@ pub enum Query {
     PlainTopics,
     /// `Offset`: of the first entry published at or after this time, if there is one.
     Time { topic: TopicId, time: UnixMillis },
+    /// `Hits`: from this offset on, as far as the archive's index reaches.
+    Find { topic: TopicId, term: TermHash, from: Offset },
     /// `Topic`. The messages before this offset are gone for every reader.
     Truncate { topic: TopicId, before: Offset },
     /// `Topic`. It takes no more entries.
@@ -83,6 +85,7 @@ pub enum Reply {
     Topics(Vec<TopicName>),
     Offset(Option<Offset>),
     Spans(Vec<Span>),
+    Hits(Hits),
     Stats(TopicStats),
     Summary(Summary),
     Bytes(u64),
@@ -106,6 +109,7 @@ unwrap! {
     into_topics: Topics(Vec<TopicName>);
     into_offset: Offset(Option<Offset>);
     into_spans: Spans(Vec<Span>);
+    into_hits: Hits(Hits);
     into_stats: Stats(TopicStats);
     into_summary: Summary(Summary);
     into_bytes: Bytes(u64);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{SubscriptionName, SubscriptionType, TopicName, UnixMillis};
+use crate::{Offset, SubscriptionName, SubscriptionType, TopicName, UnixMillis};
 
 /// What a producer or a consumer says of itself.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -54,6 +54,9 @@ pub struct SubscriptionStats {
     pub delayed: u64,
     /// The consumer that receives, for the types that have one.
     pub active: Option<Arc<str>>,
+    /// Its oldest message that is not acknowledged, and the consumer that has been sent that.
+    pub floor: Offset,
+    pub floor_holder: Option<Arc<str>>,
     /// From its oldest message on.
     pub backlog_bytes: u64,
     /// When that was published, and when it arrived.

@@ -26,26 +26,44 @@ pub fn decompress(codec: Compression, packed: Bytes, size: usize) -> io::Result<
     if codec == Compression::None {
         return Ok(packed);
     }
+    let mut plain = Vec::new();
+    decompress_into(codec, &packed, size, &mut plain)?;
+    Ok(plain.into())
+}
+
+/// `buffer` only ever grows, so it need not be cleared for each use.
+pub fn decompress_into<'a>(
+    codec: Compression,
+    packed: &'a [u8],
+    size: usize,
+    buffer: &'a mut Vec<u8>,
+) -> io::Result<&'a [u8]> {
+    if codec == Compression::None {
+        return Ok(packed);
+    }
     if size > EXPANDED_BYTES_MAX {
         return Err(io::Error::other(format!("it expands to over {EXPANDED_BYTES_MAX} bytes")));
     }
-    let mut plain = vec![0; size];
+    if buffer.len() < size {
+        *buffer = vec![0; size];
+    }
+    let plain = &mut buffer[..size];
     let filled = match codec {
         // Some clients write nothing at all for an empty payload.
         _ if size == 0 => 0,
         Compression::None => unreachable!("returned above"),
         Compression::Lz4 => {
-            lz4_flex::block::decompress_into(&packed, &mut plain).map_err(io::Error::other)?
+            lz4_flex::block::decompress_into(packed, plain).map_err(io::Error::other)?
         }
         // The Java client flushes its zlib stream and never ends it.
         Compression::Zlib => {
-            flate2::bufread::ZlibDecoder::new(&packed[..]).read_exact(&mut plain).map(|()| size)?
+            flate2::bufread::ZlibDecoder::new(packed).read_exact(plain).map(|()| size)?
         }
-        Compression::Zstd => zstd::bulk::decompress_to_buffer(&packed, &mut plain)?,
-        Compression::Snappy => snap::raw::Decoder::new().decompress(&packed, &mut plain)?,
+        Compression::Zstd => zstd::bulk::decompress_to_buffer(packed, plain)?,
+        Compression::Snappy => snap::raw::Decoder::new().decompress(packed, plain)?,
     };
     if filled != size {
         return Err(io::Error::other(format!("it expands to {filled} bytes and not {size}")));
     }
-    Ok(plain.into())
+    Ok(plain)
 }

@@ -17,8 +17,14 @@ const BINARY_SUFFIX: &str = ".base64";
 const ADDED_BYTES_MAX: usize = 256;
 
 pub fn unpack(entry: &Entry) -> Result<Vec<Message>, Unreadable> {
-    let messages = open_within_limit(&Packed::from_body(entry.body.clone())?)?;
+    let (_, messages) = open(entry)?;
     Ok(messages.into_iter().map(|message| neutral(message, entry.publish_time)).collect())
+}
+
+/// With the entry's own metadata.
+pub fn open(entry: &Entry) -> Result<(Packed, Vec<message::Message>), Unreadable> {
+    let packed = Packed::from_body(entry.body.clone())?;
+    open_within_limit(&packed).map(|messages| (packed, messages))
 }
 
 /// See [`Converter::join`](swarmlog_model::Converter).

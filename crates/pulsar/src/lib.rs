@@ -7,10 +7,14 @@ pub mod client;
 mod compression;
 pub mod convert;
 mod cutter;
+pub mod jsonl;
 pub mod message;
+pub mod packer;
 pub mod proto;
 mod session;
+mod terms;
 pub mod wire;
 
 pub use cutter::cut_by_key;
 pub use session::{COMMANDS, Hub, Session, SessionOptions, TopicFilter};
+pub use terms::visit_terms;

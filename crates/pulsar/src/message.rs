@@ -5,6 +5,7 @@ use std::io;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use bytes::{Buf, BufMut, Bytes};
 use prost::Message as _;
+use swarmlog_model::{SESSION_PROPERTY, Term};
 
 use crate::compression::{compress, decompress};
 use crate::proto::{Compression, MessageMetadata, SingleMessageMetadata};
@@ -27,6 +28,12 @@ impl Message {
             true => BASE64_STANDARD.decode(&key).map_or(key, Bytes::from),
             false => key,
         })
+    }
+
+    pub fn terms(&self) -> impl Iterator<Item = Term> {
+        let sessions = self.metadata.properties.iter().filter(|one| one.key == SESSION_PROPERTY);
+        let sessions = sessions.map(|session| Term::Session(session.value.clone().into()));
+        self.key().map(Term::Key).into_iter().chain(sessions)
     }
 
     /// The bytes that it takes in an uncompressed batch, about.
@@ -145,6 +152,7 @@ impl Packed {
             metadata: MessageMetadata {
                 uuid: None,
                 num_chunks_from_msg: None,
+                total_chunk_msg_size: None,
                 chunk_id: None,
                 ..first
             },

@@ -2,7 +2,7 @@
 
 mod consumers;
 mod ids;
-mod inspection;
+pub(crate) mod inspection;
 mod login;
 mod patterns;
 mod producers;

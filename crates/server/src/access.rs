@@ -13,6 +13,7 @@ use swarmlog_auth::{
 use swarmlog_model::{Answer, Proof, RefusalKind, Right, TopicName, UnixMillis};
 
 use crate::catalog::Catalog;
+use crate::listener::Place;
 use crate::rules::Action;
 
 #[derive(Clone, Debug)]
@@ -52,6 +53,7 @@ pub struct Peer {
     pub local: SocketAddr,
     /// One that the handshake has verified.
     pub certificate: Option<Arc<[u8]>>,
+    pub place: Place,
 }
 
 /// Only [`Access::log_in`] makes one.
@@ -65,6 +67,10 @@ pub struct Caller {
 impl Caller {
     pub fn role(&self) -> &str {
         &self.role
+    }
+
+    pub fn has_expired(&self) -> bool {
+        self.expires.is_some_and(|at| at <= SystemTime::now().into())
     }
 }
 

@@ -17,7 +17,10 @@ use crate::catalog::Catalog;
 use crate::cluster::Cluster;
 use crate::drivers::Drivers;
 use crate::lanes::Lanes;
+use crate::latency::Latencies;
 use crate::listener::{Places, Scheme, Site};
+use crate::publish::Intake;
+use crate::reading::Readers;
 use crate::rules::{self, Subject};
 use crate::schemas::Registry;
 
@@ -27,6 +30,9 @@ pub struct Broker {
     pub cluster: Option<Cluster>,
     pub budget: Arc<Budget>,
     pub lanes: Lanes,
+    pub intake: Intake,
+    pub readers: Readers,
+    pub latencies: Latencies,
     pub catalog: RwLock<Catalog>,
     pub schemas: Registry,
     /// Set when a single node's log can no longer be written, or a cluster's catalog not be read.
@@ -61,6 +67,9 @@ impl Broker {
             schemas: Registry::load(&*stores.metadata)?,
             budget: Budget::new(config.publish_buffer_bytes, config.message_bytes_max),
             lanes: Lanes::new(&config),
+            intake: Intake::default(),
+            readers: Readers::new(config.message_bytes_max),
+            latencies: Latencies::default(),
             config,
             stores,
             cluster,

@@ -26,7 +26,7 @@ use swarmlog_zookeeper::{Keeper, Presence, ZooMetadata};
 use tokio::sync::{Semaphore, SetOnce, watch};
 
 pub use self::forwarding::answer_peer;
-pub use self::messages::{MESSAGE_BYTES_MAX, PEER_PATH};
+pub use self::messages::{MESSAGE_BYTES_MAX, PEER_PATH, travelling_entry};
 use self::peers::Peers;
 pub use self::survey::Survey;
 pub use self::view::{Fencing, Tenure, View};

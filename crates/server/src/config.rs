@@ -2,6 +2,7 @@ use std::net::{IpAddr, Ipv4Addr};
 use std::time::Duration;
 
 use swarmlog_broker::BundleOptions;
+use swarmlog_otlp::Mapping;
 
 use crate::listener::{Door, Scheme};
 use crate::{SchemaSettings, Security};
@@ -18,6 +19,14 @@ pub struct Config {
     pub pulsar_tls_port: Option<u16>,
     pub kafka_tls_port: Option<u16>,
     pub http_tls_port: Option<u16>,
+    pub otlp_grpc_port: Option<u16>,
+    pub otlp_http_port: Option<u16>,
+    pub otlp_grpc_tls_port: Option<u16>,
+    /// The settings of ports that nobody has asked for. A Collector may well have those.
+    pub optional_ports: Vec<&'static str>,
+    pub otlp_mapping: Mapping,
+    /// Of web pages elsewhere that may call the broker.
+    pub allowed_origins: Vec<String>,
     pub security: Security,
     pub schemas: SchemaSettings,
     pub cluster_name: String,
@@ -29,7 +38,7 @@ pub struct Config {
     /// Fixed when a namespace is created.
     pub namespace_bundles: u32,
     pub keep_alive: Duration,
-    /// Of Pulsar and Kafka clients together.
+    /// Of Pulsar, Kafka and OTLP clients and event streams together.
     pub client_connections_max: usize,
     pub http_connections_max: usize,
     /// For what all connections together have sent and is not yet durable.
@@ -57,6 +66,12 @@ impl Default for Config {
             pulsar_tls_port: None,
             kafka_tls_port: None,
             http_tls_port: None,
+            otlp_grpc_port: Some(4317),
+            otlp_http_port: Some(4318),
+            otlp_grpc_tls_port: None,
+            optional_ports: vec!["otlpGrpcPort", "otlpHttpPort"],
+            otlp_mapping: Mapping::default(),
+            allowed_origins: Vec::new(),
             security: Security::default(),
             schemas: SchemaSettings::default(),
             cluster_name: "standalone".into(),
@@ -89,6 +104,9 @@ impl Config {
             (Door::Pulsar, true, self.pulsar_tls_port, "brokerServicePortTls"),
             (Door::Http, true, self.http_tls_port, "webServicePortTls"),
             (Door::Kafka, true, self.kafka_tls_port, "kafkaServicePortTls"),
+            (Door::OtlpGrpc, true, self.otlp_grpc_tls_port, "otlpGrpcPortTls"),
+            (Door::OtlpGrpc, false, self.otlp_grpc_port, "otlpGrpcPort"),
+            (Door::OtlpHttp, false, self.otlp_http_port, "otlpHttpPort"),
         ];
         all.into_iter()
             .filter_map(|(door, has_tls, port, key)| Some((Scheme { door, has_tls }, port?, key)))
@@ -109,5 +127,6 @@ impl Config {
     pub fn close_ports(&mut self) {
         [self.pulsar_port, self.http_port, self.kafka_port] = [None; 3];
         [self.pulsar_tls_port, self.http_tls_port, self.kafka_tls_port] = [None; 3];
+        [self.otlp_grpc_port, self.otlp_http_port, self.otlp_grpc_tls_port] = [None; 3];
     }
 }

@@ -222,7 +222,9 @@ impl Driver {
             }
             Message::Appended(address) => {
                 let (sent, size) = self.appends.pop_front().expect("it was sent");
-                self.broker.lanes.governor.appended(sent, std::time::Instant::now(), size);
+                let durable = std::time::Instant::now();
+                self.broker.lanes.governor.appended(sent, durable, size);
+                self.broker.latencies.note(durable - sent);
                 self.bundle.handle(now, Input::Appended(address.map_err(End::Failed)?), effects)
             }
             Message::Finished(outcome) => {

@@ -1,8 +1,16 @@
 //! The web port: every request is matched to a route, and its right checked, before it is read.
 
+mod body;
 mod brokers;
 mod call;
+mod console;
+mod events;
+mod impatient;
+mod messages;
 mod namespaces;
+mod origins;
+mod otlp;
+mod overview;
 mod peek;
 mod permissions;
 mod policies;
@@ -10,28 +18,38 @@ mod quotas;
 mod routes;
 mod schema_policies;
 mod schemas;
+mod selection;
 mod stats;
 mod subscriptions;
 mod tenants;
 mod topics;
+mod traces;
+mod upload;
 
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
+use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use hyper::body::Incoming;
-use hyper::header::{AUTHORIZATION, HeaderValue};
+use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, HeaderValue};
+use hyper::http::request::Parts;
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper::{HeaderMap, Method, Request, StatusCode};
-use hyper_util::rt::{TokioIo, TokioTimer};
+use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
+use hyper_util::server::conn::auto;
 use swarmlog_model::{Answer, Proof, Right};
+use swarmlog_pulsar::client::Socket;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::time::timeout;
 
-use self::call::{Call, Failure, Outcome};
+use self::call::{Call, Failure, Outcome, Response};
+use self::impatient::Impatient;
 pub use self::routes::routes;
+use self::upload::{Encoding, Upload};
 use crate::access::{Caller, Peer};
 use crate::broker::Broker;
 use crate::cluster::{MESSAGE_BYTES_MAX, PEER_PATH, answer_peer};
@@ -39,6 +57,9 @@ use crate::listener::Stream;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const BODY_BYTES_MAX: usize = 1 << 20;
+/// Of HTTP/2.
+const STREAMS_MAX: u32 = 100;
+const FRAME_BYTES_MAX: u32 = 256 << 10;
 
 pub async fn serve(broker: Arc<Broker>, stream: Stream, peer: Peer) {
     match stream {
@@ -49,54 +70,106 @@ pub async fn serve(broker: Arc<Broker>, stream: Stream, peer: Peer) {
 
 async fn serve_on(broker: Arc<Broker>, socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) {
     let address = peer.address;
-    let service = service_fn(move |request| {
-        let answer = answer(broker.clone(), peer.clone(), request);
-        async { Ok::<_, Infallible>(answer.await.unwrap_or_else(Failure::into_response)) }
-    });
+    let service = service_fn(move |request| respond(broker.clone(), peer.clone(), request, false));
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
-    if builder
-        .serve_connection(TokioIo::new(socket), service)
-        .await
-        .is_err_and(|error| error.is_parse())
-    {
-        tracing::warn!(peer = %address, "closing a connection: this port takes only HTTP");
+    let served = builder.serve_connection(TokioIo::new(Impatient::new(socket)), service).await;
+    if served.is_err_and(|error| error.is_parse()) {
+        tracing::warn!(peer = %address, "closing a connection: this port takes only HTTP/1");
     }
 }
 
-async fn answer(broker: Arc<Broker>, peer: Peer, request: Request<Incoming>) -> Outcome {
-    let (head, body) = request.into_parts();
+/// Both of OTLP's ports take both of its transports.
+pub async fn serve_otlp(broker: Arc<Broker>, stream: Stream, peer: Peer) {
+    let socket: Box<dyn Socket> = match stream {
+        Stream::Plain(socket) => match timeout(READ_TIMEOUT, socket.readable()).await {
+            Ok(_) => Box::new(socket),
+            Err(_) => return,
+        },
+        Stream::Tls(socket) => socket,
+    };
+    let service = service_fn(move |request| respond(broker.clone(), peer.clone(), request, true));
+    let mut builder = auto::Builder::new(TokioExecutor::new());
+    builder.http1().timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
+    builder
+        .http2()
+        .timer(TokioTimer::new())
+        .keep_alive_interval(READ_TIMEOUT)
+        .max_concurrent_streams(STREAMS_MAX)
+        .max_frame_size(FRAME_BYTES_MAX);
+    if let Err(error) =
+        builder.serve_connection(TokioIo::new(Impatient::new(socket)), service).await
+    {
+        tracing::debug!(%error, "an OTLP connection has ended");
+    }
+}
+
+/// Boxed, so that a connection does not carry the room for it between requests.
+fn respond(
+    broker: Arc<Broker>,
+    peer: Peer,
+    request: Request<Incoming>,
+    is_otlp: bool,
+) -> BoxFuture<'static, Result<Response, Infallible>> {
+    Box::pin(async move {
+        let (head, body) = request.into_parts();
+        let answer = async {
+            match is_otlp || head.uri.path() == otlp::PATH {
+                true => otlp::answer(&broker, &peer, &head, body).await,
+                false => {
+                    answer(&broker, &peer, &head, body).await.unwrap_or_else(Failure::into_response)
+                }
+            }
+        };
+        Ok(origins::guard(&broker.config.allowed_origins, &head, answer).await)
+    })
+}
+
+async fn answer(broker: &Arc<Broker>, peer: &Peer, head: &Parts, mut body: Incoming) -> Outcome {
     if let Some(cluster) = broker.cluster.as_ref().filter(|_| head.uri.path() == PEER_PATH) {
         if !head.headers.get(AUTHORIZATION).is_some_and(|pass| cluster.admits_peer(pass.as_bytes()))
         {
             return Err(Failure(StatusCode::FORBIDDEN, "this is for the cluster's brokers".into()));
         }
         let request = read(body, MESSAGE_BYTES_MAX).await?;
-        return Ok(call::content("application/cbor", answer_peer(broker, &request).await));
+        return Ok(call::content("application/cbor", answer_peer(broker.clone(), &request).await));
     }
     let (route, segments) = routes::find(&head.method, head.uri.path())?;
     let is_open = route.right == Right::Open
         || (route.path == routes::METRICS && !broker.config.security.guards_metrics);
-    let caller = (!is_open).then(|| log_in(&broker, &peer, &head.headers)).transpose()?;
-    let mut call = Call::new(
-        broker.clone(),
-        peer.local,
-        caller.clone(),
-        (route, &segments),
-        head.uri.query(),
-    )?;
+    let (is_get, is_for_messages) = (
+        head.method == Method::GET || head.method == Method::HEAD,
+        route.path.ends_with("/messages"),
+    );
+    let mut call = Call::new(broker.clone(), peer, (route, &segments), head.uri.query())?;
+    // A browser's EventSource can send no header.
+    let token = call.option("access_token").filter(|_| is_get && is_for_messages);
+    let caller = (!is_open).then(|| log_in(broker, peer, &head.headers, token)).transpose()?;
+    call.admit(caller.clone())?;
     if !is_open {
         call.check(route.right)?;
     }
-    if head.method == Method::GET || head.method == Method::HEAD {
+    if is_get {
+        call.headers = head.headers.clone();
         return (route.handle)(call).await;
     }
-    call.body = read(body, BODY_BYTES_MAX).await?;
+    if is_for_messages {
+        let encoding = Encoding::named(head.headers.get(CONTENT_ENCODING))?;
+        let upload = Upload::receive(broker, &mut body).await;
+        upload::discard(body).await;
+        let Upload { bytes, held } = upload?.expand(broker, encoding).await?;
+        (call.body, call.held) = (bytes, Some(held));
+    } else {
+        call.body = read(body, BODY_BYTES_MAX).await?;
+    }
     // The client decides how long the body takes.
     call.check(route.right)?;
     let response = (route.handle)(call).await?;
     // These two questions about a schema are posted only because they have a body.
-    if !route.path.ends_with("/version") && !route.path.ends_with("/compatibility") {
+    if !is_for_messages
+        && !route.path.ends_with("/version")
+        && !route.path.ends_with("/compatibility")
+    {
         let role = caller.as_ref().map(|caller| caller.role());
         tracing::info!(role, peer = %peer.address, method = %head.method, path = head.uri.path(), "carried out a change");
     }
@@ -104,7 +177,12 @@ async fn answer(broker: Arc<Broker>, peer: Peer, request: Request<Incoming>) -> 
 }
 
 /// Credentials of another scheme count as a bad token, and not as none.
-fn log_in(broker: &Broker, peer: &Peer, headers: &HeaderMap) -> Answer<Caller> {
+fn log_in(
+    broker: &Broker,
+    peer: &Peer,
+    headers: &HeaderMap,
+    spare: Option<&str>,
+) -> Answer<Caller> {
     let given = headers.get(AUTHORIZATION).map(HeaderValue::as_bytes);
     let after = |scheme: &str| {
         let (own, rest) = given?.split_at_checked(scheme.len())?;
@@ -112,11 +190,12 @@ fn log_in(broker: &Broker, peer: &Peer, headers: &HeaderMap) -> Answer<Caller> {
     };
     let password = after("Basic ").and_then(|encoded| BASE64_STANDARD.decode(encoded).ok());
     let token = given.map(|_| Proof::Token(after("Bearer ").unwrap_or_default()));
+    let token = token.or(spare.map(|token| Proof::Token(token.as_bytes())));
     broker.access.log_in(peer, password.as_deref().map(Proof::Password).or(token), None)
 }
 
 async fn read(body: Incoming, bytes_max: usize) -> Result<bytes::Bytes, Failure> {
-    match tokio::time::timeout(READ_TIMEOUT, Limited::new(body, bytes_max).collect()).await {
+    match timeout(READ_TIMEOUT, Limited::new(body, bytes_max).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Failure(
             StatusCode::PAYLOAD_TOO_LARGE,

@@ -1,6 +1,7 @@
 //! Runs a broker: the listeners, one task for each connection, and one driver for each bundle.
 
 mod access;
+mod allowance;
 mod brakes;
 mod broker;
 mod budget;
@@ -16,12 +17,15 @@ mod http;
 mod inspect;
 mod kafka;
 mod lanes;
+mod latency;
 mod listener;
 mod metrics;
 mod orders;
 mod pool;
 mod port;
+mod publish;
 mod pulsar;
+mod reading;
 mod reshaping;
 pub mod retention;
 mod rules;
@@ -30,6 +34,7 @@ mod server;
 mod storage;
 mod sweeper;
 mod tenancy;
+pub mod time;
 mod topics;
 mod translator;
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
+use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::Semaphore;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
@@ -22,6 +23,8 @@ pub enum Door {
     Pulsar = 0,
     Http = 1,
     Kafka = 2,
+    OtlpGrpc = 3,
+    OtlpHttp = 4,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -30,12 +33,24 @@ pub struct Scheme {
     pub has_tls: bool,
 }
 
+impl Scheme {
+    /// As its clients want it.
+    pub fn url(self, address: SocketAddr) -> String {
+        match self.door {
+            Door::OtlpGrpc | Door::OtlpHttp => Self { door: Door::Http, ..self }.url(address),
+            _ => format!("{self}://{address}"),
+        }
+    }
+}
+
 impl fmt::Display for Scheme {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let names = match self.door {
             Door::Pulsar => ["pulsar", "pulsar+ssl"],
             Door::Http => ["http", "https"],
             Door::Kafka => ["kafka", "kafka+ssl"],
+            Door::OtlpGrpc => ["otlp-grpc", "otlp-grpc+ssl"],
+            Door::OtlpHttp => ["otlp-http", "otlp-http+ssl"],
         };
         f.write_str(names[usize::from(self.has_tls)])
     }
@@ -102,6 +117,17 @@ impl Places {
     }
 }
 
+/// A connection's, until its last copy is dropped.
+#[derive(Clone, Default)]
+pub struct Place(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
+
+impl Place {
+    /// Returns whether there was room.
+    pub fn move_to(&self, places: &Places) -> bool {
+        places.free.clone().try_acquire_owned().map(|new| *self.0.lock() = Some(new)).is_ok()
+    }
+}
+
 pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -120,7 +146,8 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     loop {
         match (listener.accept().await, free.clone().try_acquire_owned()) {
             (Ok((socket, peer)), Ok(place)) => {
-                let (serve, greeting) = (serve.clone(), Box::pin(greet(socket, peer, tls.clone())));
+                let (serve, place) = (serve.clone(), Place(Arc::new(Some(place).into())));
+                let greeting = Box::pin(greet(socket, (peer, place.clone()), tls.clone()));
                 tokio::spawn(async move {
                     match greeting.await {
                         Ok((stream, peer)) => serve(stream, peer).await,
@@ -145,11 +172,11 @@ pub async fn accept<F: Future<Output = ()> + Send + 'static>(
 
 async fn greet(
     socket: TcpStream,
-    address: SocketAddr,
+    (address, place): (SocketAddr, Place),
     tls: Option<TlsAcceptor>,
 ) -> io::Result<(Stream, Peer)> {
     socket.set_nodelay(true)?;
-    let peer = Peer { address, local: socket.local_addr()?, certificate: None };
+    let peer = Peer { address, local: socket.local_addr()?, certificate: None, place };
     let Some(tls) = tls else { return Ok((Stream::Plain(socket), peer)) };
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;
     let certificate =

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 use swarmlog_broker::used_bundles;
 use swarmlog_model::{
-    Answer, BundleId, Command, Deletion, Event, Query, RefusalKind, Reply, RequestId, TopicName,
+    Answer, BundleId, Command, Deletion, Entry, Event, Query, RefusalKind, Reply, RequestId,
+    TopicId, TopicName,
 };
 
 use crate::broker::{Broker, closing};
@@ -14,8 +15,13 @@ use crate::port::Port;
 #[derive(Clone, Serialize, Deserialize)]
 pub enum Order {
     Query(Query),
-    Delete { topic: TopicName, how: Deletion },
+    Delete {
+        topic: TopicName,
+        how: Deletion,
+    },
     Flush,
+    /// Answered with the entry's offset.
+    Append(TopicId, #[serde(with = "crate::cluster::travelling_entry")] Entry),
 }
 
 impl Order {
@@ -25,6 +31,7 @@ impl Order {
             Self::Query(query) => query.is_repeatable(),
             Self::Delete { how, .. } => how.is_rehearsal(),
             Self::Flush => true,
+            Self::Append(..) => false,
         }
     }
 
@@ -33,6 +40,7 @@ impl Order {
             Self::Query(query) => Command::Query { request, query: Box::new(query) },
             Self::Delete { topic, how } => Command::DeleteTopic { request, topic, how },
             Self::Flush => Command::Flush { request },
+            Self::Append(topic, entry) => Command::Append { request, topic, entry, sequence: None },
         }
     }
 }
@@ -161,6 +169,9 @@ fn answers_in(event: Event, slots: &[Slot]) -> Vec<(usize, Answer<Reply>)> {
             vec![(request.0 as usize, answer.map(|reply| *reply))]
         }
         Event::Done { request, answer } => vec![(request.0 as usize, answer.map(|()| Reply::Done))],
+        Event::Appended { request, answer } => {
+            vec![(request.0 as usize, answer.map(|appended| Reply::Offset(Some(appended.offset))))]
+        }
         Event::BundleGone { bundle } => {
             let lost = slots
                 .iter()

@@ -19,7 +19,7 @@ use crate::access::{Access, Peer};
 use crate::broker::Broker;
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::kafka::KafkaGate;
-use crate::listener::{Door, Places, Scheme, Site, Stream, accept, listen};
+use crate::listener::{Door, Place, Places, Scheme, Site, Stream, accept, listen};
 use crate::{Config, connection, http, kafka};
 
 const LINGER: Duration = Duration::from_millis(500);
@@ -54,8 +54,14 @@ impl Doors {
         let (mut listeners, mut addresses) = (Vec::new(), Vec::new());
         for (scheme, port, setting) in config.ports() {
             let address = SocketAddr::new(config.bind_address, port);
-            let (listener, bound) =
-                listen(address).map_err(|cause| StartError::Listen { address, setting, cause })?;
+            let failed = |cause| StartError::Listen { address, setting, cause };
+            let (listener, bound) = match listen(address).map_err(failed) {
+                Err(error) if config.optional_ports.contains(&setting) => {
+                    tracing::warn!("going on without that port: {error}");
+                    continue;
+                }
+                bound => bound?,
+            };
             listeners.push((scheme, listener));
             addresses.push((scheme, bound));
         }
@@ -124,6 +130,12 @@ impl Server {
                         http::serve(broker.clone(), stream, peer)
                     }))
                 }
+                Door::OtlpGrpc | Door::OtlpHttp => tasks.spawn(accept(
+                    listener,
+                    tls.map(offering_http2),
+                    clients,
+                    move |stream, peer| http::serve_otlp(broker.clone(), stream, peer),
+                )),
                 Door::Kafka => tasks.spawn(accept(listener, tls, clients, move |stream, peer| {
                     let gate = Box::new(KafkaGate {
                         broker: broker.clone(),
@@ -151,8 +163,10 @@ impl Server {
     pub fn connect(&self) -> DuplexStream {
         let (near, far) = tokio::io::duplex(PIPE_BYTES);
         let address = SocketAddr::new(Ipv4Addr::LOCALHOST.into(), 0);
-        let (peer, stop) =
-            (Peer { address, local: address, certificate: None }, self.stop.subscribe());
+        let (peer, stop) = (
+            Peer { address, local: address, certificate: None, place: Place::default() },
+            self.stop.subscribe(),
+        );
         tokio::spawn(connection::serve_halves(
             self.broker.clone(),
             tokio::io::split(far),
@@ -193,4 +207,11 @@ impl Server {
         self.stop.send_replace(true);
         self.stop.closed().await;
     }
+}
+
+/// gRPC's clients insist on it.
+fn offering_http2(tls: TlsAcceptor) -> TlsAcceptor {
+    let mut config = (**tls.config()).clone();
+    config.alpn_protocols = vec![b"h2".into(), b"http/1.1".into()];
+    Arc::new(config).into()
 }

@@ -7,7 +7,9 @@ use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 use swarmlog_kafka::batch::{self, Codec};
 use swarmlog_model::limits::EXPANDED_BYTES_MAX;
-use swarmlog_model::{Converter, Entry, Format, Message, OPAQUE_HEADER, Offset, Parcel, TopicId};
+use swarmlog_model::{
+    Converter, Entry, Format, Message, OPAQUE_HEADER, Offset, Parcel, TermHash, TopicId,
+};
 use swarmlog_pulsar::convert;
 
 /// Enough for several readers at the tail to share one conversion.
@@ -115,6 +117,13 @@ impl Converter for Translator {
     fn cut_by_key(&self, batch: Parcel) -> Vec<Parcel> {
         swarmlog_pulsar::cut_by_key(batch)
     }
+
+    fn visit_terms(&self, entry: &Entry, body: &[u8], visit: &mut dyn FnMut(TermHash)) {
+        match entry.format {
+            Format::Pulsar => _ = swarmlog_pulsar::visit_terms(body, visit),
+            Format::Kafka => _ = batch::visit_terms(body, visit),
+        }
+    }
 }
 
 impl Cache {
@@ -150,7 +159,7 @@ fn to_kafka(Parcel { offset, entry }: Parcel) -> Parcel {
     Parcel { offset, entry: batch::pack(&messages, entry.count, codec) }
 }
 
-fn opaque(entry: &Entry, cause: String) -> Message {
+pub fn opaque(entry: &Entry, cause: String) -> Message {
     let headers = vec![(Bytes::from_static(OPAQUE_HEADER.as_bytes()), Some(cause.into()))];
     Message { key: None, value: Some(entry.body.clone()), headers, time: Some(entry.publish_time) }
 }

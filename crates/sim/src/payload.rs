@@ -1,7 +1,7 @@
 //! Entries whose messages say who they are, and a converter for them.
 
 use bytes::BufMut;
-use swarmlog_model::{Converter, Entry, Format, Layout, Parcel, TopicId, UnixMillis};
+use swarmlog_model::{Converter, Entry, Format, Layout, Parcel, TermHash, TopicId, UnixMillis};
 
 const MESSAGE_BYTES: usize = 9;
 
@@ -69,6 +69,11 @@ impl Converter for SimConverter {
         let keys = chunks.iter().flat_map(messages_of).map(|message| message.key);
         let id = keys.fold(0, |id, key| id << 8 | u64::from(key));
         Some(entry(&[Message { id, key: b'+' }], Layout::Single, chunks.last()?.publish_time, 0))
+    }
+
+    fn visit_terms(&self, entry: &Entry, body: &[u8], visit: &mut dyn FnMut(TermHash)) {
+        let encoded = body.as_chunks::<MESSAGE_BYTES>().0.iter().take(entry.count as usize);
+        encoded.for_each(|[key, ..]| visit(TermHash::of_key(&[*key])));
     }
 
     fn cut_by_key(&self, batch: Parcel) -> Vec<Parcel> {

@@ -5,6 +5,7 @@ use std::io;
 use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
 use swarmlog_pulsar::client::{Client, ClientError, Notice, Received, Subscription};
+use swarmlog_pulsar::jsonl::Stamp;
 use swarmlog_pulsar::proto::{InitialPosition, MessageIdData};
 
 use crate::endpoint::Endpoint;
@@ -123,7 +124,7 @@ impl Printer {
                 left.push(index);
                 continue;
             }
-            let stamp = self.jsonl.then(|| print::stamp(id, entry, index));
+            let stamp = self.jsonl.then(|| Stamp::of(id, entry, index));
             print::add_line(&mut self.out, &message, stamp)?;
             self.left -= 1;
             printed += 1;

@@ -9,7 +9,6 @@ mod conf;
 mod consume;
 mod doctor;
 mod endpoint;
-mod jsonl;
 mod node;
 mod print;
 mod produce;
@@ -21,8 +20,8 @@ mod settings;
 mod spelling;
 mod summary;
 mod terminal;
-mod time;
 mod tokens;
+mod trace;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -47,6 +46,8 @@ enum Command {
     Consume(consume::Arguments),
     /// Print or republish what a topic holds for a range of time, and then end
     Replay(replay::Arguments),
+    /// Print an agent's run as a tree of its spans, with times and tokens
+    Trace(trace::Arguments),
     /// Inspect, flush, verify or restore the archive, or work out what it costs
     #[command(subcommand)]
     Archive(archive::Command),
@@ -69,6 +70,7 @@ fn main() -> ExitCode {
         Command::Produce(arguments) => run_client(produce::run(arguments)),
         Command::Consume(arguments) => run_client(consume::run(arguments)),
         Command::Replay(arguments) => run_client(replay::run(arguments)),
+        Command::Trace(arguments) => run_client(trace::run(arguments)),
         Command::Archive(command) => archive::run(command),
         Command::Admin(invocation) => invocation.run(),
         Command::Tokens(command) => tokens::run(command),

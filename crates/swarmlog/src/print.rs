@@ -4,11 +4,11 @@ use std::io::{self, IsTerminal};
 
 use indicatif::ProgressBar;
 use swarmlog_pulsar::client::Joiner;
-use swarmlog_pulsar::message::{Message, Packed, Unreadable};
+use swarmlog_pulsar::jsonl::{self, Stamp};
+use swarmlog_pulsar::message::{Message, Unreadable};
 use swarmlog_pulsar::proto::MessageIdData;
 use tokio::io::{AsyncWriteExt, Stdout};
 
-use crate::jsonl::{self, Stamp};
 use crate::progress;
 
 /// Hidden if it would run through the messages.
@@ -16,16 +16,6 @@ pub fn counter() -> ProgressBar {
     match io::stdout().is_terminal() {
         true => ProgressBar::hidden(),
         false => progress::counter("messages"),
-    }
-}
-
-/// For the message at `index` in an entry.
-pub fn stamp(id: &MessageIdData, entry: &Packed, index: usize) -> Stamp {
-    let partition = id.partition.unwrap_or(-1);
-    Stamp {
-        id: format!("{}:{}:{partition}:{index}", id.ledger_id, id.entry_id),
-        offset: id.entry_id.saturating_add(index as i64),
-        publish_time: entry.metadata.publish_time,
     }
 }
 

@@ -7,12 +7,14 @@ mod feed;
 mod merge;
 mod output;
 mod pace;
+mod search;
 mod source;
 
 use std::path::PathBuf;
 
 use anyhow::ensure;
-use swarmlog_model::{TopicName, UnixMillis};
+use swarmlog_model::{Term, TopicName, UnixMillis};
+use swarmlog_server::time;
 
 use self::archive::ArchiveSource;
 use self::broker::BrokerSource;
@@ -20,11 +22,11 @@ use self::feed::Feed;
 use self::merge::{Merge, Range};
 use self::output::Lines;
 use self::pace::{Pace, Pacer};
+use self::search::SearchSource;
 use self::source::Source;
 use crate::endpoint::Endpoint;
 use crate::node::{self, Setup};
 use crate::produce::Sender;
-use crate::time;
 
 #[derive(clap::Args)]
 #[command(after_help = "A TIME is RFC 3339, a date or date and time in UTC, milliseconds since \
@@ -42,6 +44,9 @@ pub struct Arguments {
     /// Only messages with this key
     #[arg(short, long)]
     key: Option<String>,
+    /// Only messages with this session.id property
+    #[arg(long, value_name = "ID", conflicts_with = "key")]
+    session: Option<String>,
     /// Republish to this topic instead of printing, and wait until all is durable
     #[arg(long, value_name = "TOPIC", value_parser = TopicName::parse)]
     to: Option<TopicName>,
@@ -68,6 +73,13 @@ pub struct Arguments {
     endpoint: Endpoint,
 }
 
+impl Arguments {
+    fn term(&self) -> Option<Term> {
+        let (key, session) = (self.key.clone(), self.session.clone());
+        key.map(|key| Term::Key(key.into())).or(session.map(|id| Term::Session(id.into())))
+    }
+}
+
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
     if let (Some(since), Some(until)) = (arguments.since, arguments.until) {
         let [first, last] = [since, until].map(time::format);
@@ -80,22 +92,27 @@ pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {
             data_dir: arguments.data_dir.take(),
             overrides: std::mem::take(&mut arguments.overrides),
         };
-        let source = ArchiveSource::open(setup, arguments.topic.clone(), arguments.since).await?;
-        return replay(source, arguments).await;
+        let (topic, term) = (arguments.topic.clone(), arguments.term().as_ref().map(Term::hash));
+        return replay(ArchiveSource::open(setup, topic, arguments.since, term).await?, arguments)
+            .await;
+    }
+    if let Some(source) = SearchSource::open(&arguments).await {
+        return replay(source, Arguments { since: None, until: None, ..arguments }).await;
     }
     let source = BrokerSource::open(&arguments.endpoint, &arguments.topic, arguments.since).await?;
     replay(source, arguments).await
 }
 
 async fn replay(mut source: impl Source, arguments: Arguments) -> anyhow::Result<()> {
-    let Arguments { topic, since, until, key, to, jsonl, speed, rate, endpoint, .. } = arguments;
+    let term = arguments.term();
+    let Arguments { topic, since, until, to, jsonl, speed, rate, endpoint, .. } = arguments;
     let sender = match &to {
         Some(to) => Some(source.idle_during(Sender::open(&endpoint, to)).await?),
         None => None,
     };
     let feed = Feed {
         merge: Merge::new(source, Range { since, until }),
-        key,
+        term,
         pacer: speed.map(Pace::Speed).or(rate.map(Pace::Rate)).map(Pacer::new),
     };
     match sender {

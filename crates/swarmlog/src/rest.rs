@@ -212,3 +212,8 @@ fn is_absent(error: &reqwest::Error) -> bool {
 fn one_line(text: &str) -> String {
     text.chars().take(REASON_CHARS_MAX).map(|c| if c.is_control() { ' ' } else { c }).collect()
 }
+
+/// For a path's segment, or a value in a query.
+pub fn encode(text: &str) -> String {
+    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
+}

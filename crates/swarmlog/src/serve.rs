@@ -74,7 +74,7 @@ async fn serve(
     };
     for (scheme, address) in server.addresses() {
         // A closed standard output is no reason not to serve.
-        drop(writeln!(std::io::stdout(), "{scheme}: {scheme}://{address}"));
+        drop(writeln!(std::io::stdout(), "{scheme}: {}", scheme.url(*address)));
     }
     let cause = if node.cluster().is_some() { CATALOG_FAILED } else { LOG_FAILED };
     tokio::select! {

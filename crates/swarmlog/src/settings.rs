@@ -85,7 +85,7 @@ impl Settings {
                 conf::expand(value, |name| environment.get(name).cloned()).with_context(place)?;
             match KEYS.iter().find(|(name, _)| name == key).map(|(_, handling)| handling) {
                 // Pulsar's own files leave many keys empty.
-                Some(Handling::Value(_) | Handling::Ignored(_)) if value.is_empty() => {}
+                Some(Handling::Value(_)) if value.is_empty() => {}
                 Some(Handling::Value(apply) | Handling::ValueOrEmpty(apply)) => {
                     apply(&mut settings, &value).with_context(place)?;
                     given.push(key.as_str());
@@ -94,11 +94,6 @@ impl Settings {
                     bail!("{}: this version of swarmlog does not support {feature}", place());
                 }
                 Some(Handling::Unsupported(_)) => {}
-                Some(Handling::Ignored(instead)) => {
-                    let warning =
-                        format!("{} has no effect on this version of swarmlog: {instead}", place());
-                    settings.warnings.push(warning);
-                }
                 None => {
                     ignored.push(key.escape_debug().to_string());
                     let suggest =
@@ -182,6 +177,7 @@ impl Settings {
 
     fn complete_retention(&mut self, given: &[&str]) -> anyhow::Result<()> {
         let retention = &mut self.server.bundle.retention;
+        self.server.optional_ports.retain(|port| !given.contains(port));
         self.sets_retention_time = given.contains(&RETENTION_TIME);
         if self.archive.remote.is_some() && !self.sets_retention_time {
             retention.age = None;

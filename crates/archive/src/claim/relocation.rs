@@ -24,7 +24,8 @@ impl Archive {
             return Err(self.taken());
         }
         let bundles = source.bundles()?.into_iter();
-        let folders = bundles.flat_map(|id| [Kind::Data, Kind::Node].map(|kind| kind.folder(id)));
+        let folders = bundles
+            .flat_map(|id| [Kind::Data, Kind::Index, Kind::Node].map(|kind| kind.folder(id)));
         for folder in folders.chain([HEADS_FOLDER, SETTINGS_FOLDER].map(Into::into)) {
             let (all, moved) = (source.objects_in(&folder)?, self.objects_in(&folder)?);
             tracing::info!(folder, objects = all.len(), "moving");

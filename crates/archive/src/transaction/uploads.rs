@@ -7,8 +7,10 @@ use swarmlog_model::store::{Generation, StoreError};
 use crate::archive::Archive;
 use crate::catalog::{Head, HeadContent, Tally};
 use crate::data::{DataObject, DataWriter};
+use crate::index::{Fence, Posting, Shard};
 use crate::keys::{Kind, ObjectId};
 use crate::node::{Branch, encode_node};
+use crate::page::Place;
 
 /// Whose archive it is gets checked before each transaction, and before each collection.
 const LISTS_PER_HEAD: u64 = 2;
@@ -42,6 +44,21 @@ impl<'a> Uploads<'a> {
     pub fn load_data(&mut self, data: &Branch) -> Result<DataObject, StoreError> {
         self.tally.reads += 1;
         self.archive.shelf.load_data(self.bundle, data)
+    }
+
+    pub fn load_shard(&mut self, trailer: Place) -> Result<Shard, StoreError> {
+        self.tally.reads += 1;
+        self.archive.shelf.load_shard(self.bundle, trailer)
+    }
+
+    pub fn put_shard(
+        &mut self,
+        postings: &[Posting],
+        per_leaf: usize,
+    ) -> Result<Fence, StoreError> {
+        let id = self.name(Kind::Index)?;
+        let (fence, chunks) = Shard::encode(self.bundle, id, postings, per_leaf);
+        self.put(id, chunks).map(|()| fence)
     }
 
     pub fn put_data(&mut self, writer: DataWriter) -> Result<Branch, StoreError> {

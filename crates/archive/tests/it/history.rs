@@ -10,7 +10,8 @@ use swarmlog_archive::{
 };
 use swarmlog_model::store::{Generation, StoreError};
 use swarmlog_model::{
-    BundleId, Entry, Format, Layout, Mark, Offset, Parcel, Target, TopicId, TopicName, UnixMillis,
+    BundleId, Entry, Format, Layout, Mark, Offset, Parcel, Target, TermHash, TopicId, TopicName,
+    UnixMillis,
 };
 
 pub const BUNDLE: BundleId = BundleId(1);
@@ -22,6 +23,9 @@ pub struct History {
     pub archive: Archive,
     pub snapshot: Snapshot,
     pub head: Option<Head>,
+    /// Of the entry at an offset.
+    pub terms_of: fn(u64) -> Vec<TermHash>,
+    pub log_bytes: u32,
     options: ArchiveOptions,
     next: Generation,
 }
@@ -42,7 +46,16 @@ impl History {
         let bucket = Arc::new(MemoryBucket::default());
         let archive = Archive::new(bucket.clone(), options.clone(), Box::new(|work| work()));
         let (snapshot, next) = (Snapshot::default(), Generation { epoch: 1, serial: 0 });
-        Self { bucket, archive, snapshot, head: None, options, next }
+        Self {
+            bucket,
+            archive,
+            snapshot,
+            head: None,
+            terms_of: |_| Vec::new(),
+            log_bytes: LOG_BYTES,
+            options,
+            next,
+        }
     }
 
     /// With nothing cached or counted.
@@ -79,6 +92,7 @@ impl History {
             entries.push((serial, saved.end));
             saved.end.0 += 1;
         }
+        let (terms_of, log_bytes) = (self.terms_of, self.log_bytes);
         self.transact(|transaction| {
             for (serial, offset) in entries {
                 let (body, time) = (body_of(serial, offset.0), UnixMillis(offset.0 * 10));
@@ -95,9 +109,10 @@ impl History {
                     body: Bytes::new(),
                 };
                 let parcel = Parcel { offset, entry };
-                let logged =
-                    LoggedEntry { parcel, body: &body, broker_time: time, log_bytes: LOG_BYTES };
-                transaction.add(topic(serial), &logged).unwrap();
+                let logged = LoggedEntry { parcel, body: &body, broker_time: time, log_bytes };
+                let terms =
+                    |visit: &mut dyn FnMut(_)| terms_of(offset.0).into_iter().for_each(visit);
+                transaction.add(topic(serial), &logged, terms).unwrap();
             }
         })
     }
@@ -119,7 +134,7 @@ impl History {
     }
 
     pub fn expire(&mut self, serial: u32, offset: u64) {
-        let start = Mark { offset: Offset(offset), bytes: offset * u64::from(LOG_BYTES) };
+        let start = Mark { offset: Offset(offset), bytes: offset * u64::from(self.log_bytes) };
         self.snapshot.topics.get_mut(&topic(serial)).unwrap().start = start;
     }
 

@@ -2,5 +2,6 @@
 
 mod damage;
 mod history;
+mod index;
 mod requests;
 mod tidying;

@@ -60,6 +60,14 @@ impl dyn Dispatcher {
         self.holdings().is_some_and(|holdings| holdings.containing(offset).is_some())
     }
 
+    /// Of an offset that is not acknowledged.
+    pub fn holder_of(&self, offset: Offset) -> Option<MemberKey> {
+        match self.holdings() {
+            Some(holdings) => Some(holdings.containing(offset)?.1.member),
+            None => self.active().filter(|_| offset < self.position()),
+        }
+    }
+
     pub fn messages_held_by(&self, member: MemberKey) -> u64 {
         self.holdings().map_or(0, |holdings| holdings.messages_of(member))
     }

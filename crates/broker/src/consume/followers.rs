@@ -6,8 +6,8 @@
 use rustc_hash::{FxHashMap, FxHashSet};
 use swarmlog_archive::Streak;
 use swarmlog_model::{
-    Answer, Event, Format, Offset, PartRead, Piece, Read, ReadPart, Sequel, SessionId, Span,
-    TopicId, UnixMillis, Use,
+    Answer, Event, Format, Offset, Parcel, PartRead, Piece, Read, ReadPart, Sequel, SessionId,
+    Span, TopicId, UnixMillis, Use,
 };
 
 use super::assembly::Assembly;
@@ -20,6 +20,8 @@ use crate::turn::{Effect, Turn};
 
 /// Of one session in each lane.
 const FETCHES_MAX: usize = 4;
+/// A look-up that asks for less has no use for what follows.
+const READ_AHEAD_FROM_BYTES: usize = 1 << 20;
 
 #[derive(Default)]
 struct Follower {
@@ -77,8 +79,8 @@ impl Followers {
         read: &mut Read,
     ) -> Answer<PartRead> {
         turn.live_topic(part.topic)?;
-        let is_traffic = read.usage != Use::Inspect;
-        let rationed = if is_traffic { turn.allowance(part.topic) } else { Amount::ALL };
+        let rationed =
+            if read.usage.is_traffic() { turn.allowance(part.topic) } else { Amount::ALL };
         let topic = &turn.state.topics[&part.topic];
         let (kept, from) = (topic.kept(), topic.skip_gaps(part.from));
         let nothing = |sequel| Ok(PartRead { kept, pieces: Vec::new(), sequel });
@@ -109,9 +111,11 @@ impl Followers {
         let cached = || tail.and_then(|tail| tail.from(from));
         let mut allowance = Allowance::new(Span { start: from, end: kept.end }, rationed.messages)
             .within(bytes_max.min(rationed.bytes as usize));
-        let ready = cached().into_iter().flatten().take_while(|parcel| {
-            parcel.entry.format == read.format && allowance.admit_parcel(parcel)
-        });
+        let shape =
+            Shape { format: (read.usage != Use::Scan).then_some(read.format), cuts_by_key: false };
+        let is_ready =
+            |parcel: &&Parcel| shape.fits(&parcel.entry) && allowance.admit_parcel(parcel);
+        let ready = cached().into_iter().flatten().take_while(is_ready);
         let pieces: Vec<_> = ready.cloned().map(Piece::Memory).collect();
         if let Some(last) = pieces.last() {
             follower.position = last.span().end;
@@ -129,7 +133,8 @@ impl Followers {
         let source = match cached() {
             Some(cached) => Source::of_cache(cached, allowance),
             None if lane == Lane::Archive => {
-                Source::Archive(from, follower.streak.next(follows, turn.now))
+                let wants_more = read.usage.is_traffic() || bytes_max >= READ_AHEAD_FROM_BYTES;
+                Source::Archive(from, follower.streak.next(follows && wants_more, turn.now))
             }
             None => Source::of_log(turn.state, part.topic, allowance.before(tail)),
         };
@@ -141,7 +146,6 @@ impl Followers {
             part,
             usage: if has_no_files { Use::Send } else { read.usage },
         };
-        let shape = Shape { format: Some(read.format), cuts_by_key: false };
         turn.run(Work::Fetch(Fetch::new(turn.state, part.topic, client, source, shape)));
         nothing(Sequel::Later)
     }
@@ -247,7 +251,7 @@ fn traffic_in(pieces: &[Piece], usage: Use) -> Amount {
     let mut amount = Amount::default();
     pieces
         .iter()
-        .filter(|_| usage != Use::Inspect)
+        .filter(|_| usage.is_traffic())
         .for_each(|piece| amount.add(Amount::of(piece.span().count(), piece.body_bytes())));
     amount
 }

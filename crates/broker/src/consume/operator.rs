@@ -115,6 +115,8 @@ impl Consumers {
         });
         let active = group.and_then(|group| group.members.get(group.dispatcher.active()?));
         let delays = turn.state.delays.of(subscription.topic).filter(|_| active.is_none());
+        let floor = subscription.cursor.floor();
+        let holder = group.and_then(|group| group.members.get(group.dispatcher.holder_of(floor)?));
         SubscriptionStats {
             name: subscription.name.clone(),
             is_durable: subscription.durable,
@@ -122,6 +124,8 @@ impl Consumers {
             backlog: subscription.cursor.backlog(turn.state.topics[&subscription.topic].end()),
             delayed: delays.map_or(0, |delays| subscription.cursor.count_unacked(delays.waiting())),
             active: active.map(|member| member.name.clone()),
+            floor,
+            floor_holder: holder.map(|member| member.name.clone()),
             backlog_bytes: 0,
             oldest: None,
             outflow: subscription.meter.as_deref().copied().unwrap_or_default().read(turn.now),

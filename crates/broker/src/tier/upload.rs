@@ -147,7 +147,9 @@ fn ingest(
             })?;
             if let (Record::Entry { topic, parcel, broker_time, .. }, Ok(())) = (record, &added) {
                 let entry = LoggedEntry { parcel, body, broker_time, log_bytes: place.length };
-                added = transaction.add(topic, &entry);
+                added = transaction.add(topic, &entry, |visit| {
+                    stores.converter.visit_terms(&entry.parcel.entry, body, visit)
+                });
                 entries_left = entries_left.saturating_sub(1);
             }
             Ok(())

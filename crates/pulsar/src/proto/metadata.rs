@@ -66,6 +66,8 @@ pub struct MessageMetadata {
     pub uuid: Option<Bytes>,
     #[prost(int32, optional, tag = 27)]
     pub num_chunks_from_msg: Option<i32>,
+    #[prost(int32, optional, tag = 28)]
+    pub total_chunk_msg_size: Option<i32>,
     #[prost(int32, optional, tag = 29)]
     pub chunk_id: Option<i32>,
     #[prost(bool, optional, tag = 30)]

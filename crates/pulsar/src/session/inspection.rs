@@ -12,6 +12,10 @@ use crate::wire::verified_body;
 /// Checks the checksum and the header. The payload stays closed.
 pub fn inspect(rest: Bytes, body_bytes_max: usize) -> Answer<Entry> {
     let (body, checksum) = verified_body(rest).map_err(|e| RefusalKind::BadChecksum.because(e))?;
+    entry_of(body, checksum, body_bytes_max)
+}
+
+pub fn entry_of(body: Bytes, checksum: u32, body_bytes_max: usize) -> Answer<Entry> {
     if body.len() > body_bytes_max {
         return Err(bad_message(format!("its {} bytes are over maxMessageSize", body.len())));
     }

@@ -74,3 +74,21 @@ pub fn encode(message: &impl Serialize) -> Bytes {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, String> {
     ciborium::from_reader(bytes).map_err(|error| format!("{:.200}", error.to_string()))
 }
+
+/// For serde.
+pub mod travelling_entry {
+    use serde::de::Error;
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+    use swarmlog_model::{Entry, Offset, Parcel};
+
+    use super::Parcels;
+
+    pub fn serialize<S: Serializer>(entry: &Entry, out: S) -> Result<S::Ok, S::Error> {
+        Parcels::pack(vec![Parcel { offset: Offset(0), entry: entry.clone() }]).serialize(out)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(input: D) -> Result<Entry, D::Error> {
+        let parcel = Parcels::deserialize(input)?.unpack().map_err(Error::custom)?.pop();
+        parcel.map(|parcel| parcel.entry).ok_or_else(|| Error::missing_field("entry"))
+    }
+}

@@ -26,6 +26,7 @@ use tokio::sync::Semaphore;
 use super::messages::{MESSAGE_BYTES_MAX, PEER_PATH, Request, decode, encode};
 use super::view::Member;
 use super::{Cluster, random};
+use crate::inspect::Look;
 
 const SECRET: &str = "/swarmlog/secret";
 const VERSION: u8 = 1;
@@ -176,7 +177,9 @@ impl Cluster {
         let call = async {
             let line = self.peers.line_to(broker);
             let _place = match request {
-                Request::Obey(_) | Request::Inspect(_) => line.places.acquire().await.ok(),
+                Request::Obey(_) | Request::Inspect(Look { waits: false, .. }) => {
+                    line.places.acquire().await.ok()
+                }
                 _ => None,
             };
             self.peers.call(&member, request).await

@@ -9,7 +9,7 @@ use crate::listener::{Door, Scheme, Site};
 
 const VERSION: u8 = 1;
 const FENCINGS_KEPT: usize = 16;
-const DOORS: [Door; 3] = [Door::Pulsar, Door::Http, Door::Kafka];
+const DOORS: [Door; 5] = [Door::Pulsar, Door::Http, Door::Kafka, Door::OtlpGrpc, Door::OtlpHttp];
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Member {

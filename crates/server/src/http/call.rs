@@ -6,31 +6,40 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use bytes::Bytes;
-use http_body_util::Full;
-use hyper::StatusCode;
-use hyper::header::{CONTENT_TYPE, HeaderValue, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS};
+use hyper::header::{
+    CONTENT_TYPE, HeaderValue, RETRY_AFTER, WWW_AUTHENTICATE, X_CONTENT_TYPE_OPTIONS,
+};
+use hyper::{HeaderMap, StatusCode};
 use percent_encoding::percent_decode_str;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use swarmlog_model::{Answer, NamespaceName, Refusal, RefusalKind, Right, TenantName, TopicName};
 
-use super::routes::Route;
-use crate::access::{Caller, Resource};
+use super::body::Body;
+use super::otlp::DEFAULT_TOPIC;
+use super::routes::{Route, TRACES};
+use crate::access::{Caller, Peer, Resource};
+use crate::allowance::Held;
 use crate::broker::Broker;
+use crate::listener::Place;
 use crate::rules::{Rules, Subject};
 
-pub type Response = hyper::Response<Full<Bytes>>;
+pub type Response = hyper::Response<Body>;
 pub type Outcome<T = Response> = Result<T, Failure>;
 
 pub struct Call {
     pub broker: Arc<Broker>,
     /// Where the client has reached us.
     pub local: SocketAddr,
+    pub place: Place,
+    pub headers: HeaderMap,
     pub body: Bytes,
+    /// What a large body takes of the broker's allowance.
+    pub held: Option<Held>,
     /// Which kind of topics the route is for.
     pub is_persistent: bool,
-    caller: Option<Caller>,
+    pub caller: Option<Caller>,
     subject: Option<Subject>,
     segments: Vec<(&'static str, String)>,
     options: Vec<(String, String)>,
@@ -39,8 +48,7 @@ pub struct Call {
 impl Call {
     pub fn new(
         broker: Arc<Broker>,
-        local: SocketAddr,
-        caller: Option<Caller>,
+        peer: &Peer,
         (route, segments): (&Route, &[(&'static str, &str)]),
         query: Option<&str>,
     ) -> Outcome<Self> {
@@ -59,16 +67,27 @@ impl Call {
             form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect();
         let mut call = Self {
             broker,
-            local,
+            local: peer.local,
+            place: peer.place.clone(),
+            headers: HeaderMap::new(),
+            held: None,
             is_persistent: !route.path.contains("/non-persistent/"),
             body: Bytes::new(),
-            caller,
+            caller: None,
             subject: None,
             segments,
             options,
         };
-        call.subject = call.parse_subject()?;
+        if route.path.starts_with(TRACES) {
+            call.segments.push(("topic", call.option("topic").unwrap_or(DEFAULT_TOPIC).into()));
+        }
         Ok(call)
+    }
+
+    /// `None` for a route that is open to all.
+    pub fn admit(&mut self, caller: Option<Caller>) -> Answer {
+        (self.caller, self.subject) = (caller, self.parse_subject()?);
+        Ok(())
     }
 
     fn parse_subject(&self) -> Answer<Option<Subject>> {
@@ -178,7 +197,7 @@ fn form_decode(text: &str) -> Outcome<String> {
 }
 
 pub fn content(kind: &'static str, body: impl Into<Bytes>) -> Response {
-    let mut response = Response::new(Full::new(body.into()));
+    let mut response = Response::new(body.into().into());
     response.headers_mut().insert(CONTENT_TYPE, HeaderValue::from_static(kind));
     response.headers_mut().insert(X_CONTENT_TYPE_OPTIONS, HeaderValue::from_static("nosniff"));
     response
@@ -214,12 +233,30 @@ impl Failure {
         Self(StatusCode::NOT_FOUND, reason.into())
     }
 
-    pub fn into_response(self) -> Response {
-        let mut response = content("application/json", json!({ "reason": self.1 }).to_string());
-        *response.status_mut() = self.0;
-        if self.0 == StatusCode::UNAUTHORIZED {
-            response.headers_mut().insert(WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"));
+    /// 503 is the one answer after which every exporter tries again.
+    pub fn for_publisher(self) -> Self {
+        match self.0 {
+            StatusCode::NOT_ACCEPTABLE => Self(StatusCode::PAYLOAD_TOO_LARGE, self.1),
+            StatusCode::INTERNAL_SERVER_ERROR => Self(StatusCode::SERVICE_UNAVAILABLE, self.1),
+            _ => self,
         }
+    }
+
+    pub fn into_response(self) -> Response {
+        self.with(content("application/json", json!({ "reason": self.1 }).to_string()))
+    }
+
+    /// Gives the response its status, and the headers that go with that.
+    pub fn with(&self, mut response: Response) -> Response {
+        *response.status_mut() = self.0;
+        let header = match self.0 {
+            StatusCode::UNAUTHORIZED => Some((WWW_AUTHENTICATE, "Bearer")),
+            StatusCode::SERVICE_UNAVAILABLE => Some((RETRY_AFTER, "1")),
+            _ => None,
+        };
+        response
+            .headers_mut()
+            .extend(header.map(|(name, it)| (name, HeaderValue::from_static(it))));
         response
     }
 }

@@ -9,11 +9,13 @@ use super::call::{Call, Failure, Outcome};
 use super::policies::Policy::*;
 use super::schema_policies::Setting::{AutoUpdate, Compatibility, Enforcement, OldCompatibility};
 use super::{
-    brokers, namespaces, peek, permissions, policies, quotas, schema_policies, schemas, stats,
-    subscriptions, tenants, topics,
+    brokers, console, messages, namespaces, overview, peek, permissions, policies, quotas,
+    schema_policies, schemas, stats, subscriptions, tenants, topics, traces,
 };
 
 pub const METRICS: &str = "/metrics";
+/// Its routes are about a topic that the query names.
+pub const TRACES: &str = "/api/v1/traces/";
 
 pub struct Route {
     method: &'static str,
@@ -36,11 +38,20 @@ macro_rules! table {
 /// The first that matches is taken.
 static ROUTES: &[Route] = table! {
     "" {
+        GET "" Open console::page;
+        GET "/console/{file}" Open console::file;
         GET "/metrics" Super brokers::metrics;
         GET "/lookup/v2/topic/persistent/{tenant}/{namespace}/{topic}" Lookup topics::look_up;
         GET "/lookup/v2/topic/non-persistent/{tenant}/{namespace}/{topic}" Lookup topics::look_up;
     }
     "/api/v1" {
+        GET "/overview" Login overview::of_broker;
+        GET "/topics/{tenant}/{namespace}" Consume overview::of_namespace;
+        GET "/topics/{tenant}/{namespace}/{topic}" Consume overview::of_topic;
+        GET "/topics/{tenant}/{namespace}/{topic}/messages" Consume messages::read;
+        POST "/topics/{tenant}/{namespace}/{topic}/messages" Produce messages::publish;
+        GET "/traces/{tenant}/{namespace}" Consume traces::list;
+        GET "/traces/{tenant}/{namespace}/{trace}" Consume traces::get;
         POST "/archive/flush" Super brokers::flush;
         GET "/bundles" Super brokers::bundles;
         GET "/quotas/{tenant}" Admin quotas::get;
@@ -212,7 +223,9 @@ static ROUTES: &[Route] = table! {
 
 /// Each route's method, path and right.
 pub fn routes() -> impl Iterator<Item = (&'static str, &'static str, Right)> {
-    ROUTES.iter().map(|route| (route.method, route.path, route.right))
+    let shown = |path: &'static str| if path.is_empty() { "/" } else { path };
+    let routes = ROUTES.iter().map(move |route| (route.method, shown(route.path), route.right));
+    routes.chain([("POST", super::otlp::PATH, Right::Produce)])
 }
 
 type Segments<'a> = Vec<(&'static str, &'a str)>;

@@ -21,6 +21,7 @@ fn crates_depend_only_on_what_they_may_know() {
         ("swarmlog-bucket", &["swarmlog-broker", "swarmlog-disk", "swarmlog-minio", "aws-lc-sys"]),
         ("swarmlog-disk", &["tokio", "swarmlog-broker"]),
         ("swarmlog-kafka", &["swarmlog-broker", "swarmlog-disk", "swarmlog-pulsar"]),
+        ("swarmlog-otlp", &["tokio", "swarmlog-broker", "swarmlog-pulsar"]),
         ("swarmlog-pulsar", &["swarmlog-broker", "swarmlog-disk", "swarmlog-kafka"]),
         ("swarmlog-schema", &["tokio", "swarmlog-broker", "swarmlog-pulsar"]),
         ("swarmlog-server", &["swarmlog-disk", "swarmlog-bookkeeper"]),

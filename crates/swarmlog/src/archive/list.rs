@@ -4,10 +4,10 @@ use std::io::Write;
 
 use serde_json::json;
 use swarmlog_archive::{Archive, Catalog, Contents};
+use swarmlog_server::time;
 
 use super::{catalogs, units};
 use crate::node::Setup;
-use crate::time;
 
 #[derive(clap::Args)]
 pub struct Arguments {

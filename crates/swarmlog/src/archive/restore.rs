@@ -7,11 +7,12 @@ use std::time::SystemTime;
 use anyhow::Context;
 use swarmlog_broker::{Restored, Stores};
 use swarmlog_server::Survey;
+use swarmlog_server::time;
 use swarmlog_zookeeper::VALUE_BYTES_MAX;
 
 use super::units::count;
 use crate::node::{Link, Node, Setup};
-use crate::{progress, time};
+use crate::progress;
 
 pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
     let settings = setup.settings()?;

@@ -4,12 +4,12 @@ use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use anyhow::{Context, ensure};
+use swarmlog_pulsar::jsonl;
 use swarmlog_pulsar::message::Message;
 use tokio::sync::mpsc;
 
 use super::sender::Groups;
 use super::{Arguments, Group};
-use crate::jsonl;
 
 /// Escaping can make a line six times as long as its value.
 const LINE_GROWTH_MAX: usize = 6;

@@ -7,7 +7,9 @@ use std::time::SystemTime;
 use anyhow::{Context, ensure};
 use swarmlog_archive::{Archive, Head, SavedTopic, Streak, TopicReader};
 use swarmlog_model::store::StoreError;
-use swarmlog_model::{Converter, Format, Offset, Parcel, Target, TopicId, TopicName, UnixMillis};
+use swarmlog_model::{
+    Converter, Format, Hits, Offset, Parcel, Target, TermHash, TopicId, TopicName, UnixMillis,
+};
 use swarmlog_pulsar::message::Packed;
 use swarmlog_server::Translator;
 use tokio::task::spawn_blocking;
@@ -26,6 +28,9 @@ struct Log {
     next: Target,
     end: Offset,
     streak: Streak,
+    /// With a term, only its hits are read.
+    term: Option<TermHash>,
+    hits: Hits,
     buffered: VecDeque<Parcel>,
 }
 
@@ -41,6 +46,7 @@ impl ArchiveSource {
         setup: Setup,
         name: TopicName,
         since: Option<UnixMillis>,
+        term: Option<TermHash>,
     ) -> anyhow::Result<Self> {
         spawn_blocking(move || {
             let settings = setup.settings()?;
@@ -55,10 +61,8 @@ impl ArchiveSource {
                     if saved.name == name || saved.name.whole() == name.as_str() || is_grown {
                         let end =
                             content.archived.get(&topic).map_or(Offset(0), |one| one.reach().end);
-                        let next = Target::Time {
-                            from: saved.start.offset.max(saved.cut),
-                            time: since.unwrap_or_default(),
-                        };
+                        let from = saved.start.offset.max(saved.cut);
+                        let next = Target::Time { from, time: since.unwrap_or_default() };
                         let (index, head) = (partition.map(|(_, index)| index), head.clone());
                         let log = Log {
                             head,
@@ -67,6 +71,8 @@ impl ArchiveSource {
                             next,
                             end,
                             streak: Streak::default(),
+                            term,
+                            hits: Hits::default(),
                             buffered: VecDeque::new(),
                         };
                         logs.insert((index, topic), Some(log));
@@ -107,7 +113,7 @@ impl Source for ArchiveSource {
         let deleted =
             if packed.count() > 1 { log.saved.cut.0.saturating_sub(offset.0) as usize } else { 0 };
         self.logs[index] = Some(log);
-        Ok(Some(Entry { topic, offset, partition, packed, deleted }))
+        Ok(Some(Entry { topic, offset, partition, packed, deleted, first_index: 0 }))
     }
 
     fn release(&mut self, index: usize) {
@@ -116,6 +122,41 @@ impl Source for ArchiveSource {
 }
 
 impl Log {
+    /// Follows the head if a running broker has replaced it.
+    fn ask<T>(
+        &mut self,
+        archive: &Archive,
+        question: impl Fn(TopicReader) -> Result<T, StoreError>,
+    ) -> Result<T, StoreError> {
+        loop {
+            match question(TopicReader { archive, head: &self.head, topic: self.topic }) {
+                Err(fault @ StoreError::Damaged(_)) => {
+                    self.head = Arc::new(archive.catalog_after(&self.head)?.ok_or(fault)?.head);
+                }
+                answer => return answer,
+            }
+        }
+    }
+
+    /// Returns whether it has moved on.
+    fn skip_misses(&mut self, archive: &Archive) -> Result<bool, StoreError> {
+        let (Some(term), Target::Offset(start) | Target::Time { from: start, .. }) =
+            (self.term, self.next)
+        else {
+            return Ok(false);
+        };
+        let mut from = self.hits.skip_misses(start);
+        while self.hits.end <= from && from < self.end {
+            self.hits = self.ask(archive, |reader| reader.find(term, from))?;
+            from = if self.hits.end <= from { self.end } else { self.hits.skip_misses(from) };
+        }
+        self.next = match self.next {
+            Target::Time { time, .. } => Target::Time { from, time },
+            _ => Target::Offset(from),
+        };
+        Ok(from > start)
+    }
+
     /// Leaves nothing buffered at the log's end.
     fn refill(
         &mut self,
@@ -123,25 +164,19 @@ impl Log {
         translator: &Translator,
         bytes_max: usize,
     ) -> anyhow::Result<()> {
-        if matches!(self.next, Target::Offset(next) if next >= self.end) {
+        let skips = self.skip_misses(archive)?;
+        if matches!(self.next, Target::Offset(next) | Target::Time { from: next, .. } if next >= self.end)
+        {
             return Ok(());
         }
-        let follows = matches!(self.next, Target::Offset(_));
-        let streak = self.streak.next(follows, SystemTime::now().into());
-        let entries = loop {
-            let reader = TopicReader { archive, head: &self.head, topic: self.topic };
-            match reader.read(self.next, streak) {
-                Err(fault @ StoreError::Damaged(_)) => {
-                    self.head = Arc::new(archive.catalog_after(&self.head)?.ok_or(fault)?.head);
-                }
-                read => break read?,
-            }
-        };
+        let follows = matches!(self.next, Target::Offset(_)) && !skips;
+        let (streak, next) = (self.streak.next(follows, SystemTime::now().into()), self.next);
+        let entries = self.ask(archive, |reader| reader.read(next, streak))?;
         if let Target::Offset(next) = self.next {
-            let found = entries.first().map(|(_, parcel)| parcel.offset);
+            let found = entries.first().map(|(_, parcel)| parcel.span());
             let name = &self.saved.name;
             ensure!(
-                found == Some(self.saved.skip_gaps(next)),
+                found.is_some_and(|found| found.contains(self.saved.skip_gaps(next))),
                 "offset {next} of {name} has left the archive during the replay"
             );
         }

@@ -151,6 +151,7 @@ impl Source for BrokerSource {
             offset: Offset(id.entry_id.cast_unsigned()),
             partition: id.partition.and_then(|index| index.try_into().ok()),
             packed,
+            first_index: 0,
             deleted: first_due.map_or(0, |at| 64 * at + pending[at].trailing_zeros() as usize),
         };
         if reader.end.is_some() {

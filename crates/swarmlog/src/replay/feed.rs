@@ -7,6 +7,7 @@ use std::future::pending;
 use std::time::Instant;
 
 use anyhow::Context;
+use swarmlog_model::Term;
 use swarmlog_pulsar::message::Message;
 use tokio::sync::mpsc;
 
@@ -20,7 +21,7 @@ const CHUNKS_QUEUED_MAX: usize = 2;
 
 pub struct Feed<S> {
     pub merge: Merge<S>,
-    pub key: Option<String>,
+    pub term: Option<Term>,
     pub pacer: Option<Pacer>,
 }
 
@@ -85,8 +86,7 @@ impl<S: Source> Feed<S> {
     }
 
     fn wants(&self, message: &Message) -> bool {
-        let own = message.metadata.partition_key.as_deref();
-        self.key.as_ref().is_none_or(|key| own == Some(key.as_bytes()))
+        self.term.as_ref().is_none_or(|term| message.terms().any(|own| own == *term))
     }
 }
 

@@ -5,6 +5,7 @@ use std::io;
 use bytes::Bytes;
 use indicatif::ProgressBar;
 use swarmlog_model::TopicName;
+use swarmlog_pulsar::jsonl::Stamp;
 use swarmlog_pulsar::message::Message;
 use tokio::sync::mpsc;
 
@@ -76,7 +77,8 @@ impl Gather for Lines {
     }
 
     fn gather(&mut self, entry: &Entry, index: usize, message: Message) -> anyhow::Result<()> {
-        let stamp = self.jsonl.then(|| print::stamp(&entry.id(), &entry.packed, index));
+        let stamp =
+            self.jsonl.then(|| Stamp::of(&entry.id(), &entry.packed, entry.first_index + index));
         self.page.messages += 1;
         Ok(print::add_line(&mut self.page.text, &message, stamp)?)
     }

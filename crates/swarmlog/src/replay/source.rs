@@ -15,6 +15,8 @@ pub struct Entry {
     pub packed: Packed,
     /// So many of its first messages have been deleted.
     pub deleted: usize,
+    /// For a message that was cut out of an entry: where it was in that.
+    pub first_index: usize,
 }
 
 impl Entry {

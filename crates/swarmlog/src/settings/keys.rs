@@ -5,10 +5,11 @@ use std::time::Duration;
 use swarmlog_broker::CacheBudget;
 use swarmlog_model::limits::{MESSAGE_BYTES_MAX, PARTITIONS_MAX};
 
-use self::Handling::{Ignored, Unsupported, Value, ValueOrEmpty};
+use self::Handling::{Unsupported, Value, ValueOrEmpty};
 use super::values::{
     age_bound, bound, connections, copies, count, delay, delete_mode, duration, flag, host,
-    ip_address, log_format, megabytes, number, period, port, roles, some, strategy, topic_type,
+    ip_address, list, log_format, megabytes, number, origins, period, port, some, strategy,
+    topic_type,
 };
 use super::{Settings, archive, cluster};
 
@@ -20,8 +21,6 @@ pub enum Handling {
     ValueOrEmpty(Apply),
     /// Going on without it would break what the user relies on, so turning it on stops the start.
     Unsupported(&'static str),
-    /// For a feature that this version lacks and can do without; says what happens instead.
-    Ignored(&'static str),
 }
 
 macro_rules! set {
@@ -197,7 +196,7 @@ pub const KEYS: &[(&str, Handling)] = &[
         }),
     ),
     ("authenticateMetricsEndpoint", Value(set!(server.security.guards_metrics, flag))),
-    ("superUserRoles", Value(set!(server.security.super_users, roles))),
+    ("superUserRoles", Value(set!(server.security.super_users, list))),
     ("anonymousUserRole", Value(set!(server.security.anonymous_role, some))),
     ("basicAuthConf", Value(set!(server.security.password_file, some))),
     ("tokenSecretKey", Value(set!(server.security.tokens.secret_key, some))),
@@ -239,6 +238,12 @@ pub const KEYS: &[(&str, Handling)] = &[
     ),
     ("loadBalancerEnabled", Value(set!(cluster.balances, flag))),
     ("zookeeperServers", Unsupported("this old name for metadataStoreUrl")),
-    ("otlpGrpcPort", Ignored("it has no OTLP listener")),
-    ("otlpHttpPort", Ignored("it has no OTLP listener")),
+    ("otlpGrpcPort", ValueOrEmpty(set!(server.otlp_grpc_port, port))),
+    ("otlpHttpPort", ValueOrEmpty(set!(server.otlp_http_port, port))),
+    ("otlpGrpcPortTls", ValueOrEmpty(set!(server.otlp_grpc_tls_port, port))),
+    ("otlpSessionAttributes", ValueOrEmpty(set!(server.otlp_mapping.session, list))),
+    ("otlpAgentAttributes", ValueOrEmpty(set!(server.otlp_mapping.agent, list))),
+    ("otlpKindAttributes", ValueOrEmpty(set!(server.otlp_mapping.kind, list))),
+    ("otlpModelAttributes", ValueOrEmpty(set!(server.otlp_mapping.model, list))),
+    ("corsAllowedOrigins", Value(set!(server.allowed_origins, origins))),
 ];

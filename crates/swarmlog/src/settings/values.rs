@@ -111,8 +111,21 @@ pub fn some<T: for<'a> From<&'a str>>(text: &str) -> anyhow::Result<Option<T>> {
     Ok(Some(text.into()))
 }
 
-pub fn roles(text: &str) -> anyhow::Result<std::collections::BTreeSet<String>> {
-    Ok(text.split(',').map(str::trim).filter(|role| !role.is_empty()).map(String::from).collect())
+pub fn list<C: FromIterator<String>>(text: &str) -> anyhow::Result<C> {
+    Ok(text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect())
+}
+
+pub fn origins(text: &str) -> anyhow::Result<Vec<String>> {
+    let origin = |text: String| {
+        let origin = text.trim_end_matches('/').to_ascii_lowercase();
+        let is_bare = origin.split_once("://").is_some_and(|(_, host)| !host.contains(['/', '*']));
+        ensure!(
+            is_bare || origin == "*",
+            "expected * or one like https://app.example.com, found {text:?}"
+        );
+        Ok(origin)
+    };
+    list::<Vec<_>>(text)?.into_iter().map(origin).collect()
 }
 
 /// Whether it is JSON.

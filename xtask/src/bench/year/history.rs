@@ -97,7 +97,7 @@ impl History {
         let (parcel, log_bytes) =
             (Parcel { offset: Offset(number / TOPICS), entry }, body.len() as u32);
         let logged = LoggedEntry { parcel, body: &body, broker_time: time, log_bytes };
-        Ok(transaction.add(topic_id(number), &logged)?)
+        Ok(transaction.add(topic_id(number), &logged, |_| {})?)
     }
 
     fn snapshot_before(&self, number: u64) -> Result<Snapshot> {

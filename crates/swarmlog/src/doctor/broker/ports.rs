@@ -32,7 +32,7 @@ pub async fn check(config: &Config, data_dir: &Path, report: &mut Report) {
         let protocol = match scheme.door {
             _ if scheme.has_tls => Protocol::Tls,
             Door::Pulsar => Protocol::Pulsar,
-            Door::Http => Protocol::Http,
+            Door::Http | Door::OtlpGrpc | Door::OtlpHttp => Protocol::Http,
             Door::Kafka => Protocol::Kafka,
         };
         let address = SocketAddr::new(config.bind_address, port);
@@ -49,7 +49,9 @@ pub async fn check(config: &Config, data_dir: &Path, report: &mut Report) {
     }
     // Without the data directory to tell, only a broker would hold all its ports as a broker does.
     let is_running = Directory::is_in_use(data_dir) == Some(true);
-    let seems_running = listeners.len() > 1 && listeners.iter().all(Listener::is_served);
+    let is_optional = |listener: &Listener| config.optional_ports.contains(&listener.setting);
+    let needed = Vec::from_iter(listeners.iter().filter(|listener| !is_optional(listener)));
+    let seems_running = needed.len() > 1 && needed.iter().all(|listener| listener.is_served());
     for listener in &listeners {
         let Listener { setting, address, .. } = listener;
         match &listener.state {
@@ -57,6 +59,9 @@ pub async fn check(config: &Config, data_dir: &Path, report: &mut Report) {
             State::Free => report.pass(setting, format!("{address} is free")),
             _ if listener.is_served() && is_running => {
                 report.pass(setting, format!("the running broker serves {address}"));
+            }
+            State::Taken(_) if is_optional(listener) && !seems_running => {
+                report.warn(setting, format!("{address} is taken, so the broker goes without it"));
             }
             _ if seems_running => report.warn(
                 setting,

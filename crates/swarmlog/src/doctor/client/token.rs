@@ -3,11 +3,11 @@
 use std::time::SystemTime;
 
 use swarmlog_auth::Unverified;
+use swarmlog_server::time;
 
 use super::known;
 use crate::doctor::report::{JWT_START, Outcome, Problem, Report};
 use crate::endpoint::{Credentials, Endpoint};
-use crate::time;
 
 const MAKE_TOKEN: &str = "make one with `swarmlog tokens create`";
 

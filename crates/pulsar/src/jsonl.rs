@@ -1,4 +1,4 @@
-//! One message as one line of JSON. What `consume` prints, `produce` reads.
+//! One message as one line of JSON. What the commands and HTTP give out, they also take in.
 
 use std::collections::BTreeMap;
 use std::io::Write;
@@ -9,8 +9,9 @@ use base64::prelude::BASE64_STANDARD;
 use bytes::Bytes;
 use serde::{Deserialize, Deserializer, Serialize};
 use serde_json::value::RawValue;
-use swarmlog_pulsar::message::Message;
-use swarmlog_pulsar::proto::{KeyValue, SingleMessageMetadata};
+
+use crate::message::{Message, Packed};
+use crate::proto::{KeyValue, MessageIdData, SingleMessageMetadata};
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with a \"value\"")]
@@ -77,11 +78,33 @@ pub fn parse(line: &[u8]) -> anyhow::Result<Message> {
 }
 
 /// What the broker adds to a message.
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Stamp {
     pub id: String,
     pub offset: i64,
     pub publish_time: u64,
+}
+
+impl Stamp {
+    /// For the message at `index` in an entry.
+    pub fn of(id: &MessageIdData, entry: &Packed, index: usize) -> Self {
+        let partition = id.partition.unwrap_or(-1);
+        Self {
+            id: format!("{}:{}:{partition}:{index}", id.ledger_id, id.entry_id),
+            offset: id.entry_id.saturating_add(index as i64),
+            publish_time: entry.metadata.publish_time,
+        }
+    }
+
+    /// Takes an id apart into its entry's and the index.
+    pub fn parse_id(id: &str) -> Option<(MessageIdData, usize)> {
+        let [ledger, entry, partition, index] =
+            Vec::from_iter(id.splitn(4, ':')).try_into().ok()?;
+        let (ledger_id, entry_id) = (ledger.parse().ok()?, entry.parse().ok()?);
+        let partition = Some(partition.parse().ok()?).filter(|partition| *partition >= 0);
+        let id = MessageIdData { ledger_id, entry_id, partition, ..MessageIdData::default() };
+        Some((id, index.parse().ok()?))
+    }
 }
 
 #[derive(Default, Serialize)]

@@ -29,7 +29,7 @@ fn to_timestamp(time: UnixMillis) -> Option<Timestamp> {
 }
 
 /// A time before 1970 becomes 0.
-fn parse_at(text: &str, now: UnixMillis) -> anyhow::Result<UnixMillis> {
+pub(crate) fn parse_at(text: &str, now: UnixMillis) -> anyhow::Result<UnixMillis> {
     let text = text.trim();
     let after_digits = text.trim_start_matches(|c: char| c.is_ascii_digit());
     ensure!(after_digits.len() < text.len(), FORMS);

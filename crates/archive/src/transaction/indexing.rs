@@ -1,0 +1,174 @@
+//! Adds postings to the index, merges its runs, and drops what has expired.
+
+use swarmlog_model::store::StoreError;
+use swarmlog_model::{Offset, Span, TopicId};
+
+use super::uploads::Uploads;
+use crate::archive::ArchiveOptions;
+use crate::index::{Fence, Index, Posting, Run, Share};
+use crate::snapshot::Snapshot;
+
+/// About 3 MB.
+const SHARD_POSTINGS_MAX: usize = 1 << 18;
+const LEAVES_PER_SHARD: usize = 64;
+/// Merging stops here, so that new ledgers do not wait long.
+const SHARDS_PER_RUN_MAX: u64 = 96;
+/// A run is merged with all that is newer unless it is this many times as large.
+const RUN_RATIO: u64 = 3;
+
+/// Small objects make everything small.
+pub(super) fn shard_postings(options: &ArchiveOptions) -> usize {
+    (options.object_bytes_max / 256).clamp(8, SHARD_POSTINGS_MAX)
+}
+
+pub(super) struct Indexing<'a, 'b> {
+    pub uploads: &'b mut Uploads<'a>,
+    pub snapshot: &'b Snapshot,
+}
+
+/// What is left of a run that is being merged.
+struct Input<'a> {
+    shards: &'a [Fence],
+    postings: std::vec::IntoIter<Posting>,
+}
+
+impl Indexing<'_, '_> {
+    /// They are in order, and newer than all others.
+    pub fn absorb(&mut self, index: &mut Index, postings: Vec<Posting>) -> Result<(), StoreError> {
+        index.loose.extend(postings);
+        index.loose.sort();
+        if index.loose.len() <= self.leaf_postings() {
+            return Ok(());
+        }
+        let shard = shard_postings(&self.uploads.archive.options) as u64;
+        let (mut total, mut older) = (index.loose.len() as u64, Vec::new());
+        while let Some(run) = index.runs.pop_if(|run| {
+            run.postings() <= (RUN_RATIO * total).max(shard / 4)
+                && run.postings() + total <= SHARDS_PER_RUN_MAX * shard
+        }) {
+            total += run.postings();
+            older.push(run);
+        }
+        let merged = self.merge(older, &std::mem::take(&mut index.loose), &mut index.blind)?;
+        index.runs.extend(merged);
+        Ok(())
+    }
+
+    /// A run is rewritten once half of it is dead, or with `purges_all` once any is.
+    pub fn tidy(&mut self, index: &mut Index, purges_all: bool) -> Result<(), StoreError> {
+        index.loose.retain(|posting| self.alive(posting.topic, posting.span()).is_some());
+        index.blind.retain(|(topic, span)| self.alive(*topic, *span).is_some());
+        for run in std::mem::take(&mut index.runs) {
+            let alive = |(topic, share): (&TopicId, &Share)| {
+                let length = |span: Span| u128::from(span.end.0 - span.start.0);
+                let left = self.alive(*topic, share.span).map_or(0, length);
+                (u128::from(share.postings) * left).div_ceil(length(share.span).max(1)) as u64
+            };
+            let has_dead =
+                run.shares.iter().any(|(id, it)| self.alive(*id, it.span) != Some(it.span));
+            match run.shares.iter().map(alive).fold(0, u64::saturating_add) {
+                0 => self.release(&run),
+                left if left <= run.postings() / 2 || (purges_all && has_dead) => {
+                    index.runs.extend(self.merge(vec![run], &[], &mut index.blind)?);
+                }
+                _ => index.runs.push(run),
+            }
+        }
+        Ok(())
+    }
+
+    fn leaf_postings(&self) -> usize {
+        (shard_postings(&self.uploads.archive.options) / LEAVES_PER_SHARD).max(2)
+    }
+
+    fn alive(&self, topic: TopicId, Span { start, end }: Span) -> Option<Span> {
+        let first: Offset = self.snapshot.topics.get(&topic)?.start.offset;
+        (first < end).then_some(Span { start: start.max(first), end })
+    }
+
+    fn release(&mut self, run: &Run) {
+        self.uploads.released.extend(run.shards.iter().map(|shard| shard.place.object));
+    }
+
+    /// A damaged run is given up, and what it covered becomes `blind`.
+    fn merge(
+        &mut self,
+        mut runs: Vec<Run>,
+        newest: &[Posting],
+        blind: &mut Vec<(TopicId, Span)>,
+    ) -> Result<Option<Run>, StoreError> {
+        runs.iter().for_each(|run| self.release(run));
+        loop {
+            let mut merged = Run::default();
+            let Some(damaged) = self.try_merge(&runs, newest, &mut merged)? else {
+                return Ok(Some(merged).filter(|run| !run.shards.is_empty()));
+            };
+            self.release(&merged);
+            blind.extend(runs.remove(damaged).shares.iter().map(|(id, share)| (*id, share.span)));
+        }
+    }
+
+    /// Stops at a run that is damaged, and returns its position.
+    fn try_merge(
+        &mut self,
+        runs: &[Run],
+        newest: &[Posting],
+        merged: &mut Run,
+    ) -> Result<Option<usize>, StoreError> {
+        let input =
+            |shards, postings: &[_]| Input { shards, postings: Vec::from(postings).into_iter() };
+        let older = runs.iter().map(|run| input(&run.shards[..], &[]));
+        let mut inputs = Vec::from_iter(older.chain([input(&[], newest)]));
+        let (limit, mut waiting) = (shard_postings(&self.uploads.archive.options), Vec::new());
+        loop {
+            for (position, input) in inputs.iter_mut().enumerate() {
+                while input.postings.len() == 0
+                    && let Some(shard) = input.shards.split_off_first()
+                {
+                    match self.uploads.load_shard(shard.place) {
+                        Err(error @ StoreError::Damaged(_)) => {
+                            tracing::error!(%error, "look-ups will scan what a run had indexed");
+                            return Ok(Some(position));
+                        }
+                        shard => input.postings = shard?.postings.into_iter(),
+                    }
+                }
+            }
+            let lowest = inputs.iter_mut().filter(|input| input.postings.len() > 0);
+            let lowest = lowest.min_by_key(|input| input.postings.as_slice()[0]);
+            let next = lowest.and_then(|input| input.postings.next());
+            waiting.extend(next);
+            if waiting.len() >= limit || next.is_none() {
+                self.put_shard(&mut waiting, merged)?;
+            }
+            if next.is_none() {
+                return Ok(None);
+            }
+        }
+    }
+
+    /// With those of the postings that are alive.
+    fn put_shard(&mut self, postings: &mut Vec<Posting>, run: &mut Run) -> Result<(), StoreError> {
+        let mut kept = Vec::with_capacity(postings.len());
+        for own in postings.chunk_by(|one, next| one.topic == next.topic) {
+            let Some(saved) = self.snapshot.topics.get(&own[0].topic) else { continue };
+            let (first, before) = (saved.start.offset, kept.len());
+            let alive = own.iter().filter(|posting| first < posting.end);
+            kept.extend(
+                alive.map(|posting| Posting { start: posting.start.max(first), ..*posting }),
+            );
+            let Some(span) = kept.get(before).map(|posting| posting.span()) else { continue };
+            let share = run.shares.entry(own[0].topic).or_insert(Share { span, postings: 0 });
+            for Posting { start, end, .. } in &kept[before..] {
+                share.span =
+                    Span { start: share.span.start.min(*start), end: share.span.end.max(*end) };
+                share.postings += 1;
+            }
+        }
+        postings.clear();
+        if !kept.is_empty() {
+            run.shards.push(self.uploads.put_shard(&kept, self.leaf_postings())?);
+        }
+        Ok(())
+    }
+}

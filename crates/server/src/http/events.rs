@@ -1,0 +1,174 @@
+//! Server-sent events. A stream listens at the tail first, then reads up to where that began, and
+//! then passes on what it hears. Whenever it falls behind, it starts over from its cursor.
+
+use std::io::Write;
+use std::time::Duration;
+
+use hyper::header::{CONNECTION, HeaderValue};
+use swarmlog_model::{Answer, Offset, Span, Term};
+use tokio::time::{Instant, sleep, sleep_until};
+
+use super::body::Pipe;
+use super::call::{Call, Failure, Outcome};
+use super::messages::{CHUNK_BYTES, hung_up, piped};
+use super::selection::Selection;
+use crate::allowance::overloaded;
+use crate::reading::{Cursor, Form, Found, Listener, Part, Reader};
+
+pub const CONTENT_TYPE: &str = "text/event-stream";
+const HEARTBEAT_INTERVAL: Duration = Duration::from_secs(5);
+/// With more partitions, an id names only those that have given a message.
+const NAMED_PARTITIONS_MAX: usize = 32;
+/// A tail that fails again and again must not keep the broker busy.
+const RESTART_PAUSE: Duration = Duration::from_millis(20);
+
+pub fn follow(mut call: Call, selection: Selection, limit: u64) -> Outcome {
+    if call.given("until").or(call.given("through")).is_some() {
+        return Err(Failure::malformed(
+            "an event stream has no end, and takes no until or through",
+        ));
+    }
+    if !call.place.move_to(&call.broker.clients) {
+        return Err(overloaded().into());
+    }
+    // They keep the connection's first buffer alive.
+    call.headers = Default::default();
+    let ((pipe, mut response), Selection { parts, term, cursor }) =
+        (piped(CONTENT_TYPE), selection);
+    response.headers_mut().insert(CONNECTION, HeaderValue::from_static("close"));
+    // nginx would hold events back.
+    response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+    let (chunk, sent_at) = (Vec::from(b"retry: 1000\n"), Instant::now());
+    let mut stream = Stream { call, pipe, parts, term, cursor, left: limit, chunk, sent_at };
+    tokio::spawn(async move {
+        // The client connects again, and is then told the cause with a status.
+        if let Err(refusal) = stream.run().await {
+            let reason = refusal.reason.replace(char::is_control, " ");
+            _ = stream.pipe.send(Ok(format!(": {reason}\n\n").into())).await;
+        }
+    });
+    Ok(response)
+}
+
+struct Stream {
+    call: Call,
+    pipe: Pipe,
+    /// Each one's start is how far it has been passed, which the cursor may not say.
+    parts: Vec<Part>,
+    term: Option<Term>,
+    cursor: Cursor,
+    left: u64,
+    chunk: Vec<u8>,
+    sent_at: Instant,
+}
+
+impl Stream {
+    async fn run(&mut self) -> Answer {
+        self.beat().await?;
+        loop {
+            let ends = Vec::from_iter(self.parts.iter().map(|part| (part.log, part.span.end)));
+            let (listener, starts) =
+                Listener::attach(&self.call.broker, ends, self.term.clone()).await;
+            Box::pin(self.catch_up(starts)).await?;
+            if self.left == 0 || !self.listen(listener).await? {
+                return Ok(());
+            }
+            sleep(RESTART_PAUSE).await;
+            let now = Box::pin(self.call.parts()).await?;
+            if !now.iter().map(|facts| facts.id).eq(self.parts.iter().map(|part| part.log.topic)) {
+                return Ok(());
+            }
+            self.parts.iter_mut().zip(now).for_each(|(part, facts)| part.span.end = facts.kept.end);
+        }
+    }
+
+    async fn catch_up(&mut self, ends: Vec<Offset>) -> Answer {
+        let until =
+            |(part, end): (&Part, &Offset)| Part { span: Span { end: *end, ..part.span }, ..*part };
+        let parts = Vec::from_iter(self.parts.iter().zip(&ends).map(until));
+        let mut reader = Reader::new(&self.call.broker, &parts, self.term.clone(), Form::Json);
+        while self.left > 0 {
+            if let Some((index, found)) = reader.next_at_hand() {
+                self.add(index, &found).await?;
+                continue;
+            }
+            if self.sent_at.elapsed() >= HEARTBEAT_INTERVAL {
+                self.pass((0..parts.len()).map(|index| reader.position(index)));
+                self.beat().await?;
+            }
+            self.flush().await?;
+            if !reader.step().await? {
+                self.pass(ends);
+                break;
+            }
+        }
+        self.flush().await
+    }
+
+    /// Returns whether to start over.
+    async fn listen(&mut self, listener: Listener) -> Answer<bool> {
+        loop {
+            let (positions, (messages, is_broken)) = (listener.positions(), listener.take());
+            for (index, found) in messages {
+                self.add(index, &found).await?;
+            }
+            self.flush().await?;
+            if self.left == 0 || is_broken {
+                return Ok(self.left > 0);
+            }
+            self.pass(positions);
+            if self.sent_at.elapsed() >= HEARTBEAT_INTERVAL {
+                self.beat().await?;
+            }
+            let partitions = self.call.broker.known_partitions(&self.call.topic(), false);
+            if partitions.transpose()?.is_some_and(|count| count as usize > self.parts.len()) {
+                return Ok(false);
+            }
+            tokio::select! {
+                () = listener.news() => {}
+                () = sleep_until(self.sent_at + HEARTBEAT_INTERVAL) => {}
+                () = self.pipe.closed() => return Err(hung_up()),
+            }
+        }
+    }
+
+    /// All before these has been added.
+    fn pass(&mut self, positions: impl IntoIterator<Item = Offset>) {
+        let is_named = self.parts.len() <= NAMED_PARTITIONS_MAX;
+        for (index, (Part { span, .. }, position)) in
+            self.parts.iter_mut().zip(positions).enumerate()
+        {
+            span.start = span.start.max(position);
+            if is_named {
+                self.cursor.advance(index, position);
+            }
+        }
+    }
+
+    async fn add(&mut self, index: usize, found: &Found) -> Answer {
+        let start = &mut self.parts[index].span.start;
+        if found.offset < *start || self.left == 0 {
+            return Ok(());
+        }
+        (*start, self.left) = (found.offset + 1, self.left - 1);
+        self.cursor.advance(index, *start);
+        _ = write!(self.chunk, "id: {}\ndata: ", self.cursor);
+        self.chunk.extend_from_slice(&found.text);
+        self.chunk.extend_from_slice(b"\n\n");
+        if self.chunk.len() >= CHUNK_BYTES { self.flush().await } else { Ok(()) }
+    }
+
+    /// An id without data is no event, and still moves a browser's Last-Event-ID.
+    async fn beat(&mut self) -> Answer {
+        _ = write!(self.chunk, "id: {}\n\n", self.cursor);
+        self.flush().await
+    }
+
+    async fn flush(&mut self) -> Answer {
+        if !self.chunk.is_empty() {
+            self.call.send(&self.pipe, std::mem::take(&mut self.chunk)).await?;
+            self.sent_at = Instant::now();
+        }
+        Ok(())
+    }
+}

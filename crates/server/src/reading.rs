@@ -1,0 +1,68 @@
+//! Reading a topic's messages, or only those of one key or session, for clients that have no
+//! subscription: by the archive's index, then by scanning what is newer, and then live.
+
+mod cursor;
+mod hot_index;
+mod opening;
+mod reader;
+mod tail;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use swarmlog_model::Answer;
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+
+pub use self::cursor::Cursor;
+use self::hot_index::HotIndex;
+pub use self::opening::{Form, Found, Log};
+pub use self::reader::{Part, Reader};
+pub use self::tail::{Listener, Tails};
+use crate::allowance::Allowance;
+use crate::broker::closing;
+use crate::translator::Translator;
+
+const HELD_BYTES_MAX: usize = 64 << 20;
+const TRACES_BYTES_MAX: usize = 128 << 20;
+const STEPS_AT_ONCE_MAX: usize = 8;
+const ROOM_PATIENCE: Duration = Duration::from_secs(20);
+
+/// What all readers share.
+pub struct Readers {
+    /// For messages that are opened and not yet written to their sockets.
+    pub allowance: Arc<Allowance>,
+    /// For traces that are being put together. They wait for more, so they cannot share that one.
+    pub traces: Arc<Allowance>,
+    pub tails: Tails,
+    hot_index: HotIndex,
+    translator: Translator,
+    steps: Arc<Semaphore>,
+}
+
+impl Readers {
+    pub fn new(message_bytes_max: usize) -> Self {
+        Self {
+            allowance: Allowance::new(HELD_BYTES_MAX),
+            traces: Allowance::new(TRACES_BYTES_MAX),
+            tails: Tails::default(),
+            hot_index: HotIndex::default(),
+            translator: Translator::new(message_bytes_max),
+            steps: Arc::new(Semaphore::new(STEPS_AT_ONCE_MAX)),
+        }
+    }
+
+    /// To be held while entries are fetched and opened.
+    async fn turn(&self) -> Answer<OwnedSemaphorePermit> {
+        loop {
+            self.allowance.room(ROOM_PATIENCE).await?;
+            let turn = self.steps.clone().acquire_owned().await.map_err(|_| closing())?;
+            if !self.allowance.is_spent() {
+                return Ok(turn);
+            }
+        }
+    }
+}
+
+async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {
+    tokio::task::spawn_blocking(work).await.map_err(|_| closing())
+}
