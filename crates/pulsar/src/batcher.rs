@@ -36,13 +36,13 @@ impl Batcher {
     }
 
     /// Keys are text, so one that is not goes in base64, as it does from the Java client.
-    pub fn push(&mut self, mut key: Option<&[u8]>, payload: &[u8]) {
+    pub fn push(&mut self, key: Option<&[u8]>, payload: &[u8]) {
         let binary_key = key.filter(|key| !key.is_ascii() && str::from_utf8(key).is_err());
         if let Some(binary) = binary_key {
             self.encoded_key.clear();
             BASE64_STANDARD.encode_string(binary, &mut self.encoded_key);
-            key = Some(self.encoded_key.as_bytes());
         }
+        let key = binary_key.map(|_| self.encoded_key.as_bytes()).or(key);
         let index = match self.parts.len() {
             1 => 0,
             partitions => key.map_or(self.turn, java_string_hash) % partitions,
