@@ -83,7 +83,7 @@ func (b *broker) start() error {
 	process.Args = append(process.Args, b.arguments...)
 	process.Args = append(process.Args,
 		"--set", "brokerServicePort="+portOf(b.url), "--set", "webServicePort="+portOf(b.adminURL),
-		"--set", "kafkaServicePort="+portOf(b.kafkaURL))
+		"--set", "kafkaServicePort="+portOf(b.kafkaURL), "--set", "otlpGrpcPort=", "--set", "otlpHttpPort=")
 	process.Stderr = cmp.Or(b.log, os.Stderr)
 	output, err := process.StdoutPipe()
 	if err != nil {

@@ -215,5 +215,9 @@ fn one_line(text: &str) -> String {
 
 /// For a path's segment, or a value in a query.
 pub fn encode(text: &str) -> String {
-    percent_encoding::utf8_percent_encode(text, percent_encoding::NON_ALPHANUMERIC).to_string()
+    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
+        true => char::from(byte).to_string(),
+        false => format!("%{byte:02X}"),
+    };
+    text.bytes().map(encode).collect()
 }

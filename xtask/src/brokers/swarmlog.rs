@@ -88,6 +88,7 @@ impl Node {
                 .args(["--set", "bindAddress=127.0.0.1"])
                 .args(["--set", "brokerServicePort=0", "--set", "webServicePort=0"])
                 .args(["--set", "kafkaServicePort=0"])
+                .args(["--set", "otlpGrpcPort=0", "--set", "otlpHttpPort=0"])
                 .stdout(File::create(&output)?)
                 .stderr(File::create(&log)?),
         )?;

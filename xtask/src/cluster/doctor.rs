@@ -81,7 +81,8 @@ fn fencing_complaint(report: &str) -> Option<&str> {
 /// Checks a broker's file for this cluster, with one further line.
 fn doctor(stage: &Stage, setting: &str) -> Result<Ran> {
     let (file, uri) = (stage.directory.join("doctor.conf"), stage.storage.rig.metadata_uri());
-    let ports = "brokerServicePort=0\nwebServicePort=0\nkafkaServicePort=0";
+    let ports =
+        "brokerServicePort=0\nwebServicePort=0\nkafkaServicePort=0\notlpGrpcPort=\notlpHttpPort=";
     let cluster = format!("bookkeeperMetadataServiceUri={uri}\nadvertisedAddress=127.0.0.1");
     fs::write(&file, format!("{ports}\n{cluster}\n{setting}\n"))?;
     let node = Node::without_disk(&stage.binary, &stage.directory).with_config(&file);

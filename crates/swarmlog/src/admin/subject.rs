@@ -63,9 +63,5 @@ impl Subject {
 pub fn segment(name: &str) -> anyhow::Result<String> {
     // However they are encoded, these would turn the request on what holds the name.
     ensure!(!["", ".", ".."].contains(&name), "a name cannot be empty, \".\" or \"..\"");
-    let encode = |byte: u8| match byte.is_ascii_alphanumeric() || b"-._".contains(&byte) {
-        true => char::from(byte).to_string(),
-        false => format!("%{byte:02X}"),
-    };
-    Ok(name.bytes().map(encode).collect())
+    Ok(crate::rest::encode(name))
 }

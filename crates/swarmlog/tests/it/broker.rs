@@ -183,7 +183,14 @@ fn answer(mut stream: TcpStream) -> (u16, String) {
 pub fn serve(folder: &TempDir) -> Command {
     let mut command = swarmlog();
     command.args(["serve", "--set", "brokerServicePort=0", "--set", "webServicePort=0"]);
-    command.args(["--set", "kafkaServicePort=0"]);
+    command.args([
+        "--set",
+        "kafkaServicePort=0",
+        "--set",
+        "otlpGrpcPort=",
+        "--set",
+        "otlpHttpPort=",
+    ]);
     command.arg("--data-dir").arg(data(folder, ""));
     command
 }

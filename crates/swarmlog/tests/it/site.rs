@@ -19,10 +19,12 @@ pub const KEYS: [(&str, &str); 2] =
 pub const LEDGER_BYTES: u64 = 1 << 20;
 
 /// All topics share small ledgers, and whatever may go, goes at once.
-const EAGER: [&str; 8] = [
+const EAGER: [&str; 10] = [
     "brokerServicePort=0",
     "webServicePort=0",
     "kafkaServicePort=0",
+    "otlpGrpcPort=",
+    "otlpHttpPort=",
     "defaultNumberOfNamespaceBundles=1",
     "managedLedgerMaxSizePerLedgerMbytes=1",
     "managedLedgerOffloadThresholdInSeconds=0",

@@ -94,6 +94,7 @@ final class Broker {
     arguments.addAll(List.of("--set", "brokerServicePort=" + port));
     arguments.addAll(List.of("--set", "webServicePort=" + adminPort));
     arguments.addAll(List.of("--set", "kafkaServicePort=" + kafkaPort));
+    arguments.addAll(List.of("--set", "otlpGrpcPort=", "--set", "otlpHttpPort="));
     process =
         new ProcessBuilder(arguments)
             .redirectError(ProcessBuilder.Redirect.appendTo(log.toFile()))

@@ -8,7 +8,8 @@ use super::{doctor, doctor_with, web_site};
 use crate::broker::{Broker, Ran, data, run, swarmlog};
 use crate::site::new_folder;
 
-const NO_PORTS: &str = "brokerServicePort=\nwebServicePort=\nkafkaServicePort=\n";
+const NO_PORTS: &str =
+    "brokerServicePort=\nwebServicePort=\nkafkaServicePort=\notlpGrpcPort=\notlpHttpPort=\n";
 const LOGINS: &str = "authenticationEnabled=true\n";
 
 /// Every port that `settings` does not name is off.
