@@ -14,7 +14,13 @@ import pytest
 
 PATIENCE_SECONDS = 60
 # What the broker calls each of its addresses, and the setting for its port.
-DOORS = {"pulsar": "brokerServicePort", "http": "webServicePort", "kafka": "kafkaServicePort"}
+DOORS = {
+    "pulsar": "brokerServicePort",
+    "http": "webServicePort",
+    "kafka": "kafkaServicePort",
+    "otlp-grpc": "otlpGrpcPort",
+    "otlp-http": "otlpHttpPort",
+}
 
 
 def require(program: str) -> None:
@@ -42,6 +48,9 @@ class Addresses:
     pulsar: str | None
     http: str | None
     kafka: str | None
+    # Only of a broker that we have started. The web port takes `POST /v1/traces` too.
+    otlp_grpc: str | None = None
+    otlp_http: str | None = None
 
     def create_partitioned_topic(self, topic: str, partitions: int) -> None:
         url = f"{self.http}/admin/v2/persistent/public/default/{topic}/partitions"
@@ -83,14 +92,16 @@ class BrokerProcess:
         # Killing a broker that hangs closes the pipe, which ends the read.
         watchdog = threading.Timer(PATIENCE_SECONDS, self._process.kill)
         watchdog.start()
-        lines = [self._process.stdout.readline().strip() for _ in DOORS]
-        secure = [self._process.stdout.readline() for word in self._setup if "PortTls=" in word]
+        count = len(DOORS) + sum("PortTls=" in word for word in self._setup)
+        lines = [self._process.stdout.readline().strip() for _ in range(count)]
         watchdog.cancel()
-        if [line.split(": ")[0] for line in lines] != [*DOORS]:
+        urls = dict(line.partition(": ")[::2] for line in lines)
+        if not urls.keys() >= DOORS.keys():
             self.kill()
             raise RuntimeError(f"the broker printed {lines} instead of its addresses")
-        self.addresses = Addresses(*(line.split(": ", 1)[1] for line in lines))
-        self.tls_addresses = Addresses(*(line.split()[1] for line in secure)) if secure else None
+        self.addresses = Addresses(*(urls[door] for door in DOORS))
+        secure = [urls.get("https" if door == "http" else f"{door}+ssl") for door in DOORS]
+        self.tls_addresses = Addresses(*secure) if any(secure) else None
 
     def kill(self) -> None:
         self._process.kill()
