@@ -11,13 +11,18 @@ mod fan_in;
 mod footprint;
 mod live;
 mod load;
+mod otlp;
 mod reader;
 mod replay;
 mod report;
 mod spread;
 mod stalled;
+mod streams;
 mod tenants;
+mod trace;
 mod tuning;
+mod usage;
+mod web;
 mod year;
 
 use anyhow::Result;
@@ -61,6 +66,12 @@ enum Special {
     Year(year::Arguments),
     /// Work out the monthly bill from the corpus
     Cost,
+    /// Measure OTLP ingest beside the OpenTelemetry Collector writing to a file
+    Otlp(otlp::Arguments),
+    /// Measure the time and the requests that finding one trace in MinIO takes, with cold caches
+    Trace(trace::Arguments),
+    /// Measure the memory of many event streams, and check them across cuts and a kill
+    Streams(streams::Arguments),
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -78,6 +89,9 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(Special::FanIn(arguments)) => fan_in::run(&arguments),
         Some(Special::Year(arguments)) => year::run(&arguments),
         Some(Special::Cost) => cost::run(),
+        Some(Special::Otlp(arguments)) => otlp::run(&arguments),
+        Some(Special::Trace(arguments)) => trace::run(&arguments),
+        Some(Special::Streams(arguments)) => streams::run(&arguments),
         None => comparison::run(&arguments.comparison),
     }
 }
