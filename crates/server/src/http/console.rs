@@ -14,7 +14,39 @@ macro_rules! files {
     };
 }
 
-const FILES: &[(&str, &str)] = files!["index.html"];
+const FILES: &[(&str, &str)] = files![
+    "api.js",
+    "brokers.js",
+    "chart.js",
+    "conversation.js",
+    "dom.js",
+    "format.js",
+    "guides.js",
+    "icon.svg",
+    "index.html",
+    "links.js",
+    "login.js",
+    "main.js",
+    "message.js",
+    "messages.css",
+    "messages.js",
+    "namespaces.js",
+    "overview.js",
+    "pulse.js",
+    "shell.css",
+    "step.js",
+    "stream.js",
+    "theme.css",
+    "theme.js",
+    "topic.js",
+    "topics.js",
+    "trace.css",
+    "trace.js",
+    "traces.js",
+    "waterfall.js",
+    "widgets.css",
+    "widgets.js",
+];
 
 pub async fn page(_: Call) -> Outcome {
     serve("index.html")
