@@ -7,6 +7,7 @@ mod archive;
 mod bench;
 mod conf;
 mod consume;
+mod demo;
 mod doctor;
 mod endpoint;
 mod node;
@@ -40,6 +41,9 @@ struct Arguments {
 enum Command {
     /// Run a broker
     Serve(node::Setup),
+    /// Run a broker with simulated agents, to try the console
+    #[command(mut_arg("data_dir", |flag| flag.help(demo::DATA_DIR_HELP)))]
+    Demo(node::Setup),
     /// Send messages to a topic, and wait until they are durable
     Produce(produce::Arguments),
     /// Print the messages of a topic
@@ -67,6 +71,7 @@ fn main() -> ExitCode {
     let words = spelling::double_dashes(&Arguments::command(), std::env::args_os().collect());
     let result = match Arguments::parse_from(words).command {
         Command::Serve(setup) => serve::run(&setup),
+        Command::Demo(setup) => demo::run(setup),
         Command::Produce(arguments) => run_client(produce::run(arguments)),
         Command::Consume(arguments) => run_client(consume::run(arguments)),
         Command::Replay(arguments) => run_client(replay::run(arguments)),

@@ -23,6 +23,14 @@ const LOG_FAILED: &str = "the broker stops, because its log cannot be written; w
 const CATALOG_FAILED: &str = "the broker stops, because it cannot read the cluster's settings; if a newer broker wrote them, upgrade this one";
 
 pub fn run(setup: &Setup) -> anyhow::Result<()> {
+    run_beside(setup, async |_| std::future::pending().await)
+}
+
+/// `companion` starts once the broker listens, and the broker stops when it ends.
+pub fn run_beside(
+    setup: &Setup,
+    companion: impl AsyncFnOnce(&Server) -> anyhow::Result<()>,
+) -> anyhow::Result<()> {
     let mut settings = setup.quiet_settings()?;
     match settings.logs_json {
         true => tracing_subscriber::fmt()
@@ -52,7 +60,7 @@ pub fn run(setup: &Setup) -> anyhow::Result<()> {
     })?;
     // Until now a signal simply ends the process, which may be moving an archive for hours.
     let stop_signal = runtime.block_on(async { stop_signal() })?;
-    let served = runtime.block_on(serve(setup, settings, node, stop_signal));
+    let served = runtime.block_on(serve(setup, settings, node, stop_signal, companion));
     // A cluster's jobs may be waiting for a ZooKeeper that is away.
     if is_clustered {
         runtime.shutdown_background();
@@ -65,6 +73,7 @@ async fn serve(
     settings: Settings,
     mut node: Node,
     stop_signal: impl Future<Output = ()>,
+    companion: impl AsyncFnOnce(&Server) -> anyhow::Result<()>,
 ) -> anyhow::Result<()> {
     let (config, stores) = (settings.server, node.stores.clone());
     let server = match node.cluster() {
@@ -79,6 +88,7 @@ async fn serve(
     let cause = if node.cluster().is_some() { CATALOG_FAILED } else { LOG_FAILED };
     tokio::select! {
         () = stop_signal => tracing::info!("stopping"),
+        ended = companion(&server) => ended?,
         error = server.failure() => return Err(error).context(cause),
         ended = node.failure() => return ended.context(LOG_FAILED),
     }
