@@ -67,6 +67,7 @@ fn add(total: &mut u64, payload: &[u8]) {
 fn ring(senders: usize, send: fn(&mut Publisher)) -> f64 {
     let (publisher, [mut reader]) = Ring::with_slots(SLOTS).build().unwrap();
     race(vec![publisher; senders], send, |total| {
+        reader.wait(Wait::Yield);
         reader.drain(SLOTS / 4, |event| add(total, event.payload))
     })
 }

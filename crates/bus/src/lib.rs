@@ -1,4 +1,9 @@
-//! Passes small events between threads without allocating.
+//! Passes small events between threads without allocating, and on to a broker that is chosen at
+//! run time.
+//!
+//! The back ends are the features `memory`, `embedded`, `pulsar`, `kafka`, `nsq` and `rmq`. With
+//! any of them there is a `Bus`, which makes producers and consumers and forwards rings to topics.
+//! Without them the crate is the ring alone, and has no dependencies.
 //!
 //! A [`Ring`] has a fixed number of slots. Any number of [`Publisher`]s fill them, and each
 //! [`Reader`] sees every event, in one order for all.

@@ -8,6 +8,7 @@ mod event;
 mod leavers;
 #[cfg(test)]
 mod models;
+mod prefetch;
 mod publisher;
 mod reader;
 mod slabs;
@@ -24,7 +25,7 @@ pub use self::publisher::{Claim, Publisher, Refused};
 pub use self::reader::{Reader, Wait};
 pub use self::slabs::SLAB_BYTES;
 use self::slabs::Slabs;
-use self::slot::Slot;
+use self::slot::{Slot, Slots};
 use self::sync::{Arc, AtomicU64, AtomicUsize, OwnLine};
 
 const SLOTS_MAX: usize = 1 << 26;
@@ -47,7 +48,7 @@ pub struct Ring {
 }
 
 impl Ring {
-    /// `slots` must be a power of two. Each takes 320 bytes.
+    /// `slots` must be a power of two. Each takes about 320 bytes.
     pub fn with_slots(slots: usize) -> Self {
         Self { slots, slabs: [1024, 256, 64, 16], heap_bytes_max: 64 << 20 }
     }
@@ -69,15 +70,21 @@ impl Ring {
 
     /// Makes the ring with from 1 to 64 readers. The slowest of them holds the publishers back.
     pub fn build<const READERS: usize>(self) -> Result<(Publisher, [Reader; READERS]), BadLayout> {
+        let (publisher, readers) = self.build_for(READERS)?;
+        Ok((publisher, readers.try_into().expect("there are that many")))
+    }
+
+    /// As [`Self::build`], for a number of readers that is known only at run time.
+    pub fn build_for(self, readers: usize) -> Result<(Publisher, Vec<Reader>), BadLayout> {
         if !self.slots.is_power_of_two() || self.slots > SLOTS_MAX {
             return Err(BadLayout(format!(
                 "a ring needs a power of two of slots up to {SLOTS_MAX}, not {}",
                 self.slots
             )));
         }
-        if !(1..=READERS_MAX).contains(&READERS) {
+        if !(1..=READERS_MAX).contains(&readers) {
             return Err(BadLayout(format!(
-                "a ring needs from 1 to {READERS_MAX} readers, not {READERS}"
+                "a ring needs from 1 to {READERS_MAX} readers, not {readers}"
             )));
         }
         if let Some(count) = self.slabs.iter().find(|count| **count > SLABS_MAX) {
@@ -85,17 +92,17 @@ impl Ring {
         }
         let shared = Arc::new(Shared {
             head: OwnLine(AtomicU64::new(0)),
-            cursors: (0..READERS).map(|_| OwnLine(AtomicU64::new(0))).collect(),
-            slots: (0..self.slots).map(|_| Slot::new()).collect(),
-            readers: AtomicU64::new(u64::MAX >> (READERS_MAX - READERS)),
-            leavers: Leavers::new(READERS),
+            cursors: (0..readers).map(|_| OwnLine(AtomicU64::new(0))).collect(),
+            slots: Slots::new(self.slots),
+            readers: AtomicU64::new(u64::MAX >> (READERS_MAX - readers)),
+            leavers: Leavers::new(readers),
             publishers: AtomicUsize::new(1),
             slabs: OwnLine(Slabs::new(self.slabs, self.heap_bytes_max)),
             events: OwnLine(Bell::new()),
             room: OwnLine(Bell::new()),
             refused: OwnLine(AtomicU64::new(0)),
         });
-        let readers = std::array::from_fn(|index| Reader::new(shared.clone(), index));
+        let readers = (0..readers).map(|index| Reader::new(shared.clone(), index)).collect();
         Ok((Publisher::new(shared), readers))
     }
 }
@@ -149,7 +156,7 @@ struct Shared {
     head: OwnLine<AtomicU64>,
     /// The next sequence that each reader will read.
     cursors: Box<[OwnLine<AtomicU64>]>,
-    slots: Box<[Slot]>,
+    slots: Slots,
     /// A bit for each that has not been dropped.
     readers: AtomicU64,
     leavers: Leavers,
@@ -162,14 +169,14 @@ struct Shared {
 
 impl Shared {
     #[inline]
-    fn slot(&self, sequence: u64) -> &Slot {
-        &self.slots[sequence as usize & (self.slots.len() - 1)]
+    fn slot(&self, sequence: u64) -> Slot<'_> {
+        self.slots.at(sequence)
     }
 
     /// The sequences below this may be claimed. `None` once no reader is left.
     fn limit(&self) -> Option<u64> {
         let slowest = self.cursors.iter().map(|cursor| cursor.load(Acquire)).min()?;
-        (slowest != GONE).then(|| slowest + self.slots.len() as u64)
+        (slowest != GONE).then(|| slowest + self.slots.count() as u64)
     }
 
     fn counters(&self) -> Counters {

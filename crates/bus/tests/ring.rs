@@ -203,3 +203,43 @@ fn with_more_threads_than_cores_nothing_is_lost_doubled_or_torn() {
     });
     assert!(orders[0].is_sorted() && orders.iter().all(|order| *order == orders[0]));
 }
+
+#[test]
+fn a_task_that_gives_up_waiting_for_room_is_forgotten() {
+    struct Task;
+    impl std::task::Wake for Task {
+        fn wake(self: std::sync::Arc<Self>) {}
+    }
+    let (mut publisher, [_reader]) = Ring::with_slots(1).build().unwrap();
+    publisher.try_publish(Header::default(), &[]).unwrap();
+    let task = std::sync::Arc::new(Task);
+    let (waker, mut waiting) =
+        (task.clone().into(), Box::pin(publisher.publish_async(Header::default(), &[])));
+    assert!(waiting.as_mut().poll(&mut std::task::Context::from_waker(&waker)).is_pending());
+    drop((waiting, waker));
+    assert_eq!(std::sync::Arc::strong_count(&task), 1);
+}
+
+/// It counts the times that the thread was run, which no load on the machine can change.
+#[test]
+#[cfg(target_os = "linux")]
+fn an_idle_reader_is_not_run_at_all() {
+    let (mut publisher, [mut reader]) = Ring::with_slots(8).build().unwrap();
+    let (tell, told) = std::sync::mpsc::channel();
+    let sleeper = std::thread::spawn(move || {
+        tell.send(std::fs::canonicalize("/proc/thread-self").unwrap().join("status")).unwrap();
+        reader.wait(Wait::Sleep)
+    });
+    let file = told.recv().unwrap();
+    let look = || {
+        std::thread::sleep(std::time::Duration::from_millis(100));
+        let status = std::fs::read_to_string(&file).unwrap();
+        let wanted = |line: &&str| line.starts_with("State") || line.contains("ctxt_switches");
+        status.lines().filter(wanted).collect::<String>()
+    };
+    assert!(
+        (0..100).any(|_| Some(look()).is_some_and(|it| it.contains("sleeping") && it == look()))
+    );
+    publisher.publish(Header::default(), &[]).unwrap();
+    assert!(sleeper.join().unwrap());
+}

@@ -52,10 +52,15 @@ impl Stage {
         String::from_utf8_lossy(&node.data).contains(&bookie.id)
     }
 
-    /// A new ledger that has this bookie in its ensemble.
+    /// A new ledger that has this bookie in its ensemble. One that was frozen may yet lose its
+    /// session, and be unlisted for a moment.
     pub fn ledger_on(&self, store: &BookieStore, bookie: &Bookie) -> LedgerId {
-        let mut ledgers = (0..100).map(|_| store.create_ledger().unwrap());
-        ledgers.find(|&ledger| self.names(ledger, bookie)).unwrap()
+        let mut found = None;
+        wait_until("a ledger has the bookie", || {
+            found = store.create_ledger().ok().filter(|&ledger| self.names(ledger, bookie));
+            found.is_some()
+        });
+        found.unwrap()
     }
 }
 

@@ -1,6 +1,7 @@
 //! Where threads and tasks sleep until something changes. It is off the path of a busy ring.
 
 use std::collections::VecDeque;
+use std::future::poll_fn;
 use std::sync::PoisonError;
 use std::sync::atomic::Ordering::{Relaxed, SeqCst};
 use std::task::{Context, Poll, Waker};
@@ -52,6 +53,29 @@ impl Bell {
         if !self.listen(is_ready) {
             drop(self.threads.wait(wakers));
         }
+    }
+
+    /// As [`Self::poll`], until `is_ready`. A task that gives up leaves nothing behind.
+    pub async fn wait_until(&self, is_ready: impl Fn() -> bool) {
+        struct Waiter<'a>(&'a Bell, Option<Waker>);
+        impl Drop for Waiter<'_> {
+            fn drop(&mut self) {
+                let Some(own) = &self.1 else { return };
+                let mut wakers = self.0.wakers.lock().unwrap_or_else(PoisonError::into_inner);
+                let listed = wakers.iter().position(|known| known.will_wake(own));
+                let listed = listed.and_then(|index| wakers.remove(index));
+                drop(wakers);
+                // Another wait of the same task may have shared it, and then asks again.
+                listed.into_iter().for_each(Waker::wake);
+            }
+        }
+        let mut waiter = Waiter(self, None);
+        poll_fn(|context| {
+            let ready = self.poll(context, &is_ready);
+            waiter.1 = ready.is_pending().then(|| context.waker().clone());
+            ready
+        })
+        .await
     }
 
     /// As [`Self::sleep_unless`], for a task.

@@ -116,13 +116,14 @@ fn a_publisher_that_waits_for_a_reader_wakes_when_that_is_dropped() {
 }
 
 #[test]
-fn a_batch_wakes_its_reader_before_it_ends() {
+fn a_claim_wakes_its_reader_with_all_that_was_written() {
     check(|| {
-        let (mut publisher, [mut reader]) = tiny(2).build().unwrap();
-        let reading = spawn(move || (reader.wait(Wait::Sleep), reader.drain(2, |_| {}), reader));
-        let mut claim = publisher.try_claim(2).unwrap();
-        claim.write(Header::default(), 0, |_| {}).unwrap();
-        assert!(matches!(reading.join().unwrap(), (true, 1, _)));
+        let (mut publisher, [mut reader]) = tiny(4).build().unwrap();
+        let reading = spawn(move || (reader.wait(Wait::Sleep), reader.drain(3, |_| {}), reader));
+        let mut claim = publisher.try_claim(3).unwrap();
+        (0..2).for_each(|_| _ = claim.write(Header::default(), 0, |_| {}).unwrap());
+        drop(claim);
+        assert!(matches!(reading.join().unwrap(), (true, 2, _)));
     });
 }
 

@@ -3,7 +3,6 @@
 #![allow(unsafe_code)]
 
 use std::fmt;
-use std::future::poll_fn;
 use std::ops::Range;
 use std::sync::atomic::Ordering::{AcqRel, Relaxed, Release};
 
@@ -14,6 +13,8 @@ use super::{ASLEEP, Counters, FINISHED, Header, INLINE_BYTES, SEQUENCE, Shared};
 
 /// A busy reader frees slots sooner than a sleep would take.
 const YIELDS_BEFORE_SLEEP: u32 = if cfg!(test) { 0 } else { 16 };
+/// In slots.
+const PREPARED_AHEAD: u64 = 8;
 
 /// Why nothing was published. It has used up no slot and no id.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,6 +51,12 @@ pub struct Publisher {
     shared: Arc<Shared>,
     /// The readers' limit as it was last seen, which spares their cache lines.
     limit: u64,
+}
+
+impl fmt::Debug for Publisher {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Publisher").field(&self.counters()).finish()
+    }
 }
 
 /// Slots that have been claimed, and whether the readers must be woken for them.
@@ -133,6 +140,9 @@ impl Publisher {
         back: &[u8],
     ) -> Result<u64, Refused> {
         let (mut claim, buffer) = self.open(room)?;
+        if claim.first + PREPARED_AHEAD < self.limit {
+            self.shared.slot(claim.first + PREPARED_AHEAD).prepare(front.len() + back.len());
+        }
         Ok(claim.fill(header, (front.len() + back.len(), buffer), |bytes| {
             bytes[..front.len()].copy_from_slice(front);
             bytes[front.len()..].copy_from_slice(back);
@@ -143,7 +153,7 @@ impl Publisher {
     fn open(&self, room: Room) -> Result<(Claim<'_>, Option<Buffer>), Refused> {
         let ((left, must_wake), buffer) =
             room.inspect_err(|_| _ = self.shared.refused.fetch_add(1, Relaxed))?;
-        Ok((Claim { shared: &self.shared, left, must_wake }, buffer))
+        Ok((Claim { shared: &self.shared, first: left.start, left, must_wake }, buffer))
     }
 
     #[inline]
@@ -164,10 +174,7 @@ impl Publisher {
         loop {
             match self.reserve(slots, length) {
                 Err(Refused::Full) => {
-                    poll_fn(|context| {
-                        self.shared.room.poll(context, || self.shared.may_fit(slots, length))
-                    })
-                    .await
+                    self.shared.room.wait_until(|| self.shared.may_fit(slots, length)).await
                 }
                 room => return room,
             }
@@ -231,7 +238,7 @@ impl Publisher {
         if wanted.end > self.limit {
             self.limit = self.shared.limit().ok_or(Refused::NoReader)?;
         }
-        match self.shared.slots.len() {
+        match self.shared.slots.count() {
             limit if slots > limit => Err(Refused::TooLarge { limit }),
             _ if wanted.end > self.limit => Err(Refused::Full),
             _ => Ok(wanted),
@@ -282,11 +289,13 @@ impl Drop for Publisher {
     }
 }
 
-/// Slots to be written in order. Readers poll the first that is not, so do not keep it long, or
-/// across an await. When it is dropped, also by a panic, the rest are skipped.
+/// Slots to be written in order. Readers get them together when it is dropped, also by a panic, and
+/// skip those that are not written. They poll until then, so do not keep it across an await.
 #[must_use]
 pub struct Claim<'a> {
     shared: &'a Shared,
+    /// It is stamped last, which keeps the readers off the lines that are being written.
+    first: u64,
     left: Range<u64>,
     must_wake: bool,
 }
@@ -325,22 +334,46 @@ impl Claim<'_> {
         write: impl FnOnce(&mut [u8]),
     ) -> u64 {
         let sequence = self.left.start;
-        // SAFETY: `left` is what this claim has taken and not stamped.
-        unsafe { self.shared.slot(sequence).fill(sequence, header, payload, self.shared, write) };
-        self.left.start += 1;
-        if std::mem::take(&mut self.must_wake) {
-            self.shared.events.ring();
+        // SAFETY: `left` is what this claim has taken and not stamped. The slot is then filled.
+        unsafe {
+            self.shared.slot(sequence).fill(header, payload, self.shared, write);
+            self.pass();
         }
         sequence
+    }
+
+    /// # Safety
+    ///
+    /// The next slot is filled or void.
+    #[inline]
+    unsafe fn pass(&mut self) {
+        let sequence = self.left.start;
+        if sequence != self.first {
+            // SAFETY: see above.
+            unsafe { self.shared.slot(sequence).stamp(sequence) };
+        }
+        self.left.start += 1;
+    }
+}
+
+impl fmt::Debug for Claim<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Claim").field("left", &self.left).finish_non_exhaustive()
     }
 }
 
 impl Drop for Claim<'_> {
     #[inline]
     fn drop(&mut self) {
-        for sequence in self.left.clone() {
-            // SAFETY: `left` is what this claim has taken and not stamped.
-            unsafe { self.shared.slot(sequence).leave_void(sequence, &self.shared.slabs) };
+        // SAFETY: `left` is what this claim has taken and not filled, and `first` is not in it then.
+        unsafe {
+            while !self.left.is_empty() {
+                self.shared.slot(self.left.start).leave_void(&self.shared.slabs);
+                self.pass();
+            }
+            if self.first < self.left.end {
+                self.shared.slot(self.first).stamp(self.first);
+            }
         }
         if self.must_wake {
             self.shared.events.ring();

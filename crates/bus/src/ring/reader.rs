@@ -2,6 +2,7 @@
 
 #![allow(unsafe_code)]
 
+use std::fmt;
 use std::future::poll_fn;
 use std::sync::atomic::Ordering::{AcqRel, Acquire};
 use std::task::Poll;
@@ -12,6 +13,12 @@ use super::{ASLEEP, Counters, Event, FINISHED, SEQUENCE, Shared};
 
 /// A busy ring has its next event sooner than a sleep would take.
 const YIELDS_BEFORE_SLEEP: u32 = if cfg!(test) { 0 } else { 64 };
+/// A reader on a publisher's heels takes each line away while it is being written, which halves
+/// the rate of both. So after a drain of few events it lets the publisher get ahead.
+const CLOSE_EVENTS: usize = 32;
+const YIELDS_TO_FALL_BEHIND: u32 = if cfg!(test) { 0 } else { 12 };
+/// In slots.
+const FETCHED_AHEAD: u64 = 6;
 /// Between looks at a slot that is claimed and not yet filled.
 const NAP: Duration = Duration::from_micros(50);
 
@@ -31,11 +38,12 @@ pub struct Reader {
     shared: Arc<Shared>,
     index: usize,
     next: u64,
+    is_close_behind: bool,
 }
 
 impl Reader {
     pub(super) fn new(shared: Arc<Shared>, index: usize) -> Self {
-        Self { shared, index, next: 0 }
+        Self { shared, index, next: 0, is_close_behind: false }
     }
 
     /// Shows `see` up to `events_max` of the events that are there, and returns how many. Their
@@ -63,6 +71,7 @@ impl Reader {
         while goes_on && seen < events_max && pass.reader.is_next_there() {
             pass.is_showing = true;
             let Reader { shared, next, .. } = &*pass.reader;
+            shared.slot(*next + FETCHED_AHEAD).fetch_if_it_holds(*next + FETCHED_AHEAD);
             // SAFETY: the slot holds `next`, and the cursor is not past that.
             unsafe {
                 shared.slot(*next).show(*next, |event| {
@@ -72,6 +81,7 @@ impl Reader {
             }
             pass.step();
         }
+        pass.reader.is_close_behind = seen < CLOSE_EVENTS;
         seen
     }
 
@@ -81,6 +91,9 @@ impl Reader {
     pub fn wait(&mut self, how: Wait) -> bool {
         let mut rounds = 0u32;
         while !self.is_next_there() {
+            if how != Wait::Spin && std::mem::take(&mut self.is_close_behind) {
+                (0..YIELDS_TO_FALL_BEHIND).for_each(|_| yield_now());
+            }
             rounds = rounds.saturating_add(1);
             // Looking at the head slows the publishers down, so it is done seldom.
             if (cfg!(test) || rounds > YIELDS_BEFORE_SLEEP) && self.has_ended() {
@@ -150,6 +163,12 @@ impl Reader {
     }
 }
 
+impl fmt::Debug for Reader {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Reader").field("next", &self.next).finish_non_exhaustive()
+    }
+}
+
 impl Drop for Reader {
     fn drop(&mut self) {
         self.shared.leave(self.index, self.next);
@@ -166,7 +185,7 @@ struct Pass<'a> {
 impl Pass<'_> {
     #[inline]
     fn step(&mut self) {
-        let Reader { shared, index, next } = self.reader;
+        let Reader { shared, index, next, .. } = self.reader;
         // SAFETY: the slot holds `next`, and `next` then moves past it.
         unsafe { shared.slot(*next).finish(1 << *index, &shared.slabs) };
         (*next, self.is_showing) = (*next + 1, false);
@@ -179,7 +198,7 @@ impl Drop for Pass<'_> {
         if self.is_showing {
             self.step();
         }
-        let Reader { shared, index, next } = self.reader;
+        let Reader { shared, index, next, .. } = self.reader;
         if *next != self.began_at {
             shared.cursors[*index].store(*next, Handover::Cursor.ordering());
             shared.room.ring();
