@@ -1,0 +1,179 @@
+//! The broker goes away and comes back. JVMs are slow to start, so one outage serves every scene.
+//!
+//! `SWARMLOG_BUS_CONTROL` is the loopback `IP:PORT` of whoever runs the broker. A connection
+//! carries one line, `stop` or `start`, which is answered with the line `done` once it is.
+
+use std::io::{self, Write};
+use std::net::{SocketAddr, TcpStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+use swarmlog_bus::{ErrorKind, Producer, Ring};
+
+use crate::letters::{Letter, Repeats, numbered};
+use crate::stage::{Member, PATIENCE, Stage, alone_on_the_named_back_end, eventually};
+
+/// For a wait that can only end by running out.
+const IN_VAIN: Duration = Duration::from_millis(300);
+
+#[test]
+#[ignore = "needs SWARMLOG_BUS_CONTROL, which `cargo xtask test bus` sets"]
+fn nothing_is_lost_in_a_restart_and_what_cannot_be_delivered_is_reported() {
+    alone_on_the_named_back_end(|stage| {
+        let stage = stage.with(|config| config.ring = Ring::with_slots(1024));
+        let mut stranded = Stranded::begin(stage.on_another_topic());
+        let stream = Stream::begin(stage);
+
+        let outage = Outage::begin();
+        stream.notice_the_outage();
+        stranded.give_up();
+        drop(outage);
+
+        stream.finish();
+        stranded.finish();
+    });
+}
+
+/// Dropping it brings the broker back, so that a failure here does not fail the other tests.
+struct Outage;
+
+impl Outage {
+    fn begin() -> Self {
+        ask("stop").unwrap();
+        Self
+    }
+}
+
+impl Drop for Outage {
+    fn drop(&mut self) {
+        let started = ask("start");
+        assert!(started.is_ok() || thread::panicking(), "{started:?}");
+    }
+}
+
+fn ask(request: &str) -> io::Result<()> {
+    let address = std::env::var("SWARMLOG_BUS_CONTROL").ok().and_then(|it| it.parse().ok());
+    let address = address.filter(|address: &SocketAddr| address.ip().is_loopback());
+    let unset = || io::Error::other("set SWARMLOG_BUS_CONTROL to a loopback IP:PORT");
+    let mut control = TcpStream::connect(address.ok_or_else(unset)?)?;
+    writeln!(control, "{request}")?;
+    match io::read_to_string(control)?.trim() {
+        "done" => Ok(()),
+        other => Err(io::Error::other(format!("`{request}` was answered with {other:?}"))),
+    }
+}
+
+/// A producer and a consumer that are at work when the broker dies, and carry on by themselves.
+struct Stream {
+    stage: Stage,
+    member: Member,
+    producer: Producer,
+    is_over: Arc<AtomicBool>,
+    sender: JoinHandle<Vec<Letter>>,
+}
+
+impl Stream {
+    fn begin(stage: Stage) -> Self {
+        const BURST: u64 = 10;
+        const SENT_MAX: u64 = 20_000;
+        // It reads only afterwards, and so shows what the broker has kept of what it confirmed.
+        stage.join("late").expect(&[], Repeats::Forbidden);
+        let (member, producer) = (stage.join("live"), stage.producer());
+        let is_over = Arc::new(AtomicBool::new(false));
+        let (mut own_producer, own_is_over) = (producer.clone(), is_over.clone());
+        let sender = thread::spawn(move || {
+            let mut sent = Vec::new();
+            for first in (0..).step_by(BURST as usize) {
+                let is_last = own_is_over.load(Ordering::Relaxed) || first >= SENT_MAX;
+                let burst = numbered(first..first + BURST);
+                burst.iter().for_each(|letter| letter.send(&mut own_producer));
+                sent.extend(burst);
+                if is_last {
+                    break;
+                }
+                thread::sleep(Duration::from_millis(5));
+            }
+            sent
+        });
+        member.mailbox.wait_for(&numbered(0..500));
+        producer.flush(PATIENCE).wait().unwrap();
+        Self { stage, member, producer, is_over, sender }
+    }
+
+    fn notice_the_outage(&self) {
+        assert!(
+            eventually(|| self.member.consumer.fault().is_some()),
+            "the consumer sees no fault"
+        );
+    }
+
+    fn finish(mut self) {
+        self.is_over.store(true, Ordering::Relaxed);
+        let mut sent = self.sender.join().unwrap();
+        let last = numbered(sent.len() as u64..sent.len() as u64 + 200);
+        last.iter().for_each(|letter| letter.send(&mut self.producer));
+        sent.extend(last);
+        self.producer.close(PATIENCE).wait().unwrap();
+        self.member.mailbox.wait_for(&sent);
+        let fault = || self.member.consumer.fault();
+        assert!(eventually(|| fault().is_none()), "the fault stays: {:?}", fault());
+        self.member.expect(&sent, Repeats::Allowed);
+        self.stage.join("late").expect(&sent, Repeats::Allowed);
+    }
+}
+
+/// Two producers whose time runs out while the broker is away. One is closed, and one waits.
+struct Stranded {
+    stage: Stage,
+    closing: Producer,
+    waiting: Producer,
+    delivered: Vec<Letter>,
+}
+
+impl Stranded {
+    fn begin(stage: Stage) -> Self {
+        let (mut closing, waiting) = (stage.producer(), stage.producer());
+        let delivered = numbered(0..100);
+        delivered.iter().for_each(|letter| letter.send(&mut closing));
+        closing.flush(PATIENCE).wait().unwrap();
+        Self { stage, closing, waiting, delivered }
+    }
+
+    fn give_up(&mut self) {
+        // With nothing owed, there is nothing to report.
+        self.waiting.flush(IN_VAIN).wait().unwrap();
+        let later = numbered(100..200);
+        later.iter().for_each(|letter| letter.send(&mut self.waiting));
+        let has_cause = eventually(|| {
+            let report = self.waiting.flush(IN_VAIN).wait().unwrap_err();
+            assert_eq!((report.pending, report.given_up, report.messages.len()), (100, 0, 0));
+            report.cause.is_some_and(|cause| cause.kind() == ErrorKind::Unavailable)
+        });
+        assert!(has_cause, "a flush names no cause");
+        self.delivered.extend(later);
+
+        let mut lost = Vec::new();
+        let refusal = loop {
+            let letter = Letter::numbered(1000 + lost.len() as u64);
+            match self.closing.try_send(letter.key(), &letter.payload) {
+                Ok(()) => lost.push(letter),
+                Err(refusal) => break refusal,
+            }
+        };
+        assert_eq!(refusal.kind(), ErrorKind::Full);
+        let report = self.closing.close(IN_VAIN).wait().unwrap_err();
+        assert_eq!((report.pending, report.given_up), (0, lost.len() as u64));
+        assert!(report.messages.iter().map(Letter::given_back).eq(lost), "others are given back");
+    }
+
+    /// What was given back while the broker was away must not turn up.
+    fn finish(mut self) {
+        self.waiting.close(PATIENCE).wait().unwrap();
+        let last = numbered(200..300);
+        self.stage.deliver(&last);
+        self.delivered.extend(last);
+        self.stage.join("all").expect(&self.delivered, Repeats::Allowed);
+    }
+}
