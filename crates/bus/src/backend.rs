@@ -10,6 +10,8 @@ mod memory;
 mod nsq;
 #[cfg(feature = "pulsar")]
 mod pulsar;
+#[cfg(feature = "rmq")]
+mod rmq;
 
 use std::convert::Infallible;
 use std::sync::Arc;
@@ -56,6 +58,8 @@ pub fn open(config: &Config) -> Result<Arc<dyn Backend>, Error> {
         Kind::Kafka => Ok(Arc::new(kafka::Kafka::new(config)?)),
         #[cfg(feature = "nsq")]
         Kind::Nsq => Ok(Arc::new(nsq::Nsq::new(config)?)),
+        #[cfg(feature = "rmq")]
+        Kind::Rmq => Ok(Arc::new(rmq::Rmq::new(config)?)),
         #[allow(unreachable_patterns, reason = "all features may be on")]
         kind => Err(Error::invalid(format!(
             "this program was built without the back end {kind}; turn on that feature of \
