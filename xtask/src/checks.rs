@@ -10,10 +10,13 @@ use clap::ValueEnum;
 
 use crate::process::Run;
 use crate::toolchains::{Toolchain, bookkeeper, go, maven, minio, python_module};
-use crate::workspace::{cargo, root, scratch_directory, swarmlog_binary, tested_binary};
-use crate::{cluster, corpus, deadline};
+use crate::workspace::{
+    EVERYTHING, cargo, root, scratch_directory, swarmlog_binary, tested_binary,
+};
+use crate::{bus, cluster, corpus, deadline};
 
-const GO_MODULES: [&str; 2] = ["interop/go", "bench/stock"];
+/// Those with code: `interop/nsqd` only pins a tool.
+const GO_MODULES: [&str; 3] = ["interop/go", "interop/rocketmq", "bench/stock"];
 const NO_MINIO: &str =
     "some tests need MinIO; install micromamba, mamba or conda, or set MINIO_BIN. The rest passed";
 const NO_BOOKKEEPER: &str =
@@ -46,6 +49,8 @@ pub enum Step {
     Java,
     /// pulsar-client-go's own tests against the broker; UPSTREAM_TESTS selects by a regex
     Upstream,
+    /// The bus's conformance suite against six servers; BUS_TARGETS=A,B selects
+    Bus,
     /// Three brokers on real bookies: the clients' suites, and faults; CLUSTER_TESTS=A,B or all selects
     Cluster,
 }
@@ -63,6 +68,7 @@ impl Step {
             Self::Ruff | Self::Python => &[Toolchain::PYTHON],
             Self::Vet | Self::Go | Self::Upstream => &[Toolchain::GO],
             Self::Javac | Self::Java => &[Toolchain::JDK, Toolchain::MAVEN],
+            Self::Bus => &[Toolchain::JDK, Toolchain::MAVEN, Toolchain::GO],
             Self::Cluster => &[Toolchain::JDK, Toolchain::MAVEN, Toolchain::GO, Toolchain::PYTHON],
         }
     }
@@ -75,10 +81,15 @@ impl Step {
         let minio = minio.map(|program| ("MINIO_BIN", program));
         match self {
             Self::Fmt => cargo(&["fmt", "--all", "--check"]).run(),
-            Self::Clippy => {
-                cargo(&["clippy", "--workspace", "--all-targets", "--", "-D", "warnings"]).run()
+            Self::Clippy => cargo(&["clippy", "--all-targets"])
+                .args(EVERYTHING)
+                .args(["--", "-D", "warnings"])
+                .run(),
+            Self::Rust => {
+                let mut tests = cargo(&["test", "--no-fail-fast"]);
+                // With it, the bus's suite would leave `memory` and `embedded` untested.
+                tests.args(EVERYTHING).env_remove("SWARMLOG_BUS").envs(minio).run()
             }
-            Self::Rust => cargo(&["test", "--workspace", "--no-fail-fast"]).envs(minio).run(),
             Self::Sim => {
                 Command::new(tested_binary("swarmlog-sim")?).args(["--seeds", "200"]).run()
             }
@@ -102,6 +113,7 @@ impl Step {
                     .env("TMPDIR", scratch.path())
                     .run()
             }
+            Self::Bus => bus::test(),
             Self::Cluster => cluster::test(),
         }
     }

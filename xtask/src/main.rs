@@ -4,6 +4,7 @@
 
 mod bench;
 mod brokers;
+mod bus;
 mod checks;
 mod cluster;
 mod corpus;

@@ -10,6 +10,9 @@ use tempfile::TempDir;
 
 use crate::process::Run;
 
+/// What every check builds. One set of features for all means that nothing is built twice.
+pub const EVERYTHING: [&str; 2] = ["--workspace", "--all-features"];
+
 pub fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR")).parent().expect("xtask is inside the workspace")
 }
@@ -42,24 +45,47 @@ pub fn swarmlog_binary(profile: &str) -> Result<PathBuf> {
     match (env::var_os("SWARMLOG_BIN"), profile) {
         (Some(binary), _) => Ok(std::path::absolute(binary)?),
         (None, "dev") => tested_binary("swarmlog"),
-        (None, _) => build("swarmlog", &["--package", "swarmlog", "--profile", profile]),
+        (None, _) => build("bin", "swarmlog", &["--package", "swarmlog", "--profile", profile]),
     }
 }
 
-/// With the features of `cargo test --workspace`, so that nothing is built a second time.
+/// As the step `rust` builds it.
 pub fn tested_binary(name: &str) -> Result<PathBuf> {
-    build(name, &["--workspace", "--bins", "--tests"])
+    build_as_tested("bin", name)
 }
 
-fn build(name: &str, selection: &[&str]) -> Result<PathBuf> {
+/// The program of an integration test, as the step `rust` builds it.
+pub fn test_program(name: &str) -> Result<PathBuf> {
+    build_as_tested("test", name)
+}
+
+fn build_as_tested(kind: &str, name: &str) -> Result<PathBuf> {
+    build(kind, name, &[EVERYTHING, ["--bins", "--tests"]].concat())
+}
+
+fn build(kind: &str, name: &str, selection: &[&str]) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
+        target: Target,
+        profile: Profile,
+    }
+    #[derive(Deserialize)]
+    struct Target {
+        kind: Vec<String>,
+        name: String,
+    }
+    #[derive(Deserialize)]
+    struct Profile {
+        test: bool,
     }
 
     let messages =
         cargo(&["build", "--message-format", "json-render-diagnostics"]).args(selection).read()?;
-    let artifacts = messages.lines().flat_map(serde_json::from_str::<Artifact>);
-    let found = artifacts.map(|artifact| artifact.executable).find(|path| path.ends_with(name));
-    found.with_context(|| format!("cargo built no {name}"))
+    let mut artifacts = messages.lines().flat_map(serde_json::from_str::<Artifact>);
+    // A binary is also built as the program of its unit tests.
+    let found = artifacts.find(|Artifact { target, profile, .. }| {
+        target.name == name && target.kind == [kind] && profile.test == (kind == "test")
+    });
+    found.map(|artifact| artifact.executable).with_context(|| format!("cargo built no {name}"))
 }

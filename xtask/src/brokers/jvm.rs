@@ -1,16 +1,16 @@
-//! Installs a peer's jars and starts its JVM, from its folder in `bench`.
+//! Installs a peer's jars and sets up its JVM, from its folder in `bench`.
 
-use std::fs::{self, File};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use anyhow::Result;
 
-use super::Server;
-use crate::process::Process;
 use crate::toolchains::{Toolchain, install_jars};
 use crate::workspace::{root, tools};
+
+/// For tests, in place of a peer's own options: the simpler compiler alone, and one collector thread.
+pub const QUICK_START: [&str; 3] = ["-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1"];
 
 /// A peer whose jars are installed.
 #[derive(Clone, Copy)]
@@ -50,19 +50,4 @@ impl Project {
         command.arg(format!("-Djava.io.tmpdir={}", directory.display()));
         command
     }
-}
-
-/// Its output goes into a log in `directory`.
-pub(super) fn spawn(java: &mut Command, directory: &Path) -> Result<Server> {
-    let log = directory.join("log");
-    let output = File::create(&log)?;
-    let process = Process::spawn(java.stdout(output.try_clone()?).stderr(output))?;
-    Ok(Server { process, log })
-}
-
-pub fn two_free_addresses() -> Result<(SocketAddr, SocketAddr)> {
-    // Holding both at once makes them distinct.
-    let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-    let listeners = (listen()?, listen()?);
-    Ok((listeners.0.local_addr()?, listeners.1.local_addr()?))
 }

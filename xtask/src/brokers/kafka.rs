@@ -2,14 +2,14 @@
 //! `bench/kafka`.
 
 use std::fs;
-use std::net::TcpStream;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::process::Stdio;
 
 use anyhow::Result;
 
-use super::Broker;
 use super::jvm::{self, Project};
+use super::{Broker, Server, two_free_addresses};
 use crate::process::Run;
 
 /// The heap's limit and the collector's settings are those of Kafka's own start script. The heap is
@@ -52,25 +52,41 @@ impl Kafka {
 
     /// Returns once it accepts clients. Its data and its log go into `directory`.
     pub fn start(&self, directory: &Path) -> Result<Broker> {
-        let (clients, controller) = jvm::two_free_addresses()?;
+        self.launch(directory, self.format(directory, &[])?, &JVM_OPTIONS)
+    }
+
+    /// Prepares `directory`, with further settings that win. Returns the address for clients.
+    pub fn format(&self, directory: &Path, further: &[&str]) -> Result<SocketAddr> {
+        let (clients, controller) = two_free_addresses()?;
         let mut settings = vec![self.project.read(SETTINGS_FILE)?];
         settings.extend(self.settings()?);
+        settings.extend(further.iter().map(ToString::to_string));
         settings.push(format!("listeners=PLAINTEXT://{clients},CONTROLLER://{controller}"));
         settings.push(format!("controller.quorum.voters=1@{controller}"));
         fs::write(directory.join(SETTINGS_FILE), settings.join("\n"))?;
 
-        let java = || self.project.java(directory);
-        java()
+        self.project
+            .java(directory)
+            .args(jvm::QUICK_START)
             .args([LOG_LEVEL, "kafka.tools.StorageTool", "format"])
             .args(["--cluster-id", CLUSTER_ID, "--config", SETTINGS_FILE])
             .stdout(Stdio::null())
             .run()?;
-        let mut server = jvm::spawn(
-            java().args(JVM_OPTIONS).args([LOG_LEVEL, "kafka.Kafka", SETTINGS_FILE]),
-            directory,
-        )?;
+        Ok(clients)
+    }
+
+    /// Starts it on a formatted directory, for the first time or again.
+    pub fn launch(
+        &self,
+        directory: &Path,
+        clients: SocketAddr,
+        jvm_options: &[&str],
+    ) -> Result<Broker> {
+        let mut java = self.project.java(directory);
+        java.args(jvm_options).args([LOG_LEVEL, "kafka.Kafka", SETTINGS_FILE]);
+        let mut server = Server::spawn(&mut java, directory)?;
         // The port opens last.
-        server.wait_for("Kafka's port", || Ok(TcpStream::connect(clients).ok().map(drop)))?;
+        server.wait_for_port(clients)?;
         let kafka_url = Some(format!("kafka://{clients}"));
         Ok(Broker { pulsar_url: None, http: None, kafka_url, server })
     }

@@ -1,16 +1,17 @@
 //! Brokers under measurement, each a process of its own that listens on loopback.
 
 pub mod archive;
-mod jvm;
+pub mod jvm;
 pub mod kafka;
 pub mod metrics;
 pub mod pulsar;
 pub mod swarmlog;
 
-use std::fs;
+use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{SocketAddr, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
 use std::path::{Path, PathBuf};
+use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -42,6 +43,17 @@ struct Server {
 }
 
 impl Broker {
+    /// Starts one that speaks neither protocol, and waits for the port that it opens last.
+    pub fn listening_on(
+        address: SocketAddr,
+        command: &mut Command,
+        directory: &Path,
+    ) -> Result<Self> {
+        let mut server = Server::spawn(command, directory)?;
+        server.wait_for_port(address)?;
+        Ok(Self { pulsar_url: None, http: None, kafka_url: None, server })
+    }
+
     pub fn pid(&self) -> u32 {
         self.server.process.pid()
     }
@@ -93,6 +105,10 @@ impl Broker {
         Ok(fs::read_to_string(&self.server.log)?)
     }
 
+    pub fn end_of_log(&self) -> String {
+        self.server.end_of_log()
+    }
+
     /// Sends SIGTERM, and expects a clean exit.
     pub fn terminate(mut self) -> Result<()> {
         self.server.process.signal(Signal::TERM)?;
@@ -130,6 +146,14 @@ impl Broker {
 }
 
 impl Server {
+    /// Its output goes into a log in `directory`.
+    fn spawn(command: &mut Command, directory: &Path) -> Result<Self> {
+        let log = directory.join("log");
+        let output = File::create(&log)?;
+        let process = Process::spawn(command.stdout(output.try_clone()?).stderr(output))?;
+        Ok(Self { process, log })
+    }
+
     fn ensure_running(&mut self) -> Result<()> {
         match self.process.exit_status()? {
             Some(status) => bail!("the broker ended with {status}:\n{}", self.end_of_log()),
@@ -145,9 +169,20 @@ impl Server {
         })
     }
 
+    fn wait_for_port(&mut self, address: SocketAddr) -> Result<()> {
+        self.wait_for("the broker's port", || Ok(TcpStream::connect(address).ok().map(drop)))
+    }
+
     fn end_of_log(&self) -> String {
         end_of(&self.log)
     }
+}
+
+pub fn two_free_addresses() -> Result<(SocketAddr, SocketAddr)> {
+    // Holding both at once makes them distinct.
+    let listen = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+    let listeners = (listen()?, listen()?);
+    Ok((listeners.0.local_addr()?, listeners.1.local_addr()?))
 }
 
 pub fn end_of(log: &Path) -> String {

@@ -8,8 +8,8 @@ use std::process::Command;
 use anyhow::Result;
 use swarmlog_rig::Rig;
 
-use super::Broker;
-use super::jvm::{self, Project};
+use super::jvm::Project;
+use super::{Broker, Server, two_free_addresses};
 use crate::process::Run;
 
 const SETTINGS_FILE: &str = "standalone.conf";
@@ -55,8 +55,17 @@ impl Pulsar {
 
     /// Returns once `public/default` can be used. Its data and its log go into `directory`.
     pub fn start(&self, directory: &Path, tuning: Tuning) -> Result<Broker> {
-        let addresses = self.configure(directory, self.settings(tuning)?)?;
-        let mut java = self.java(directory);
+        self.launch(directory, self.configure(directory, self.settings(tuning)?)?, &JVM_OPTIONS)
+    }
+
+    /// Starts it standalone on a configured directory, for the first time or again.
+    pub fn launch(
+        &self,
+        directory: &Path,
+        addresses: (SocketAddr, SocketAddr),
+        jvm_options: &[&str],
+    ) -> Result<Broker> {
+        let mut java = self.java(directory, jvm_options);
         java.args(["org.apache.pulsar.PulsarStandaloneStarter", "--config", SETTINGS_FILE])
             .args(["--no-stream-storage", "--no-functions-worker"])
             .args(["--advertised-address", "127.0.0.1"]);
@@ -73,7 +82,7 @@ impl Pulsar {
         settings.push(format!("configurationMetadataStoreUrl={store}"));
         settings.push(format!("bookkeeperMetadataServiceUri={ledgers}"));
         let (binary, http) = self.configure(directory, settings)?;
-        self.java(directory)
+        self.java(directory, &JVM_OPTIONS)
             .args(["org.apache.pulsar.PulsarClusterMetadataSetup", "--cluster", "standalone"])
             .args(["--metadata-store", &store, "--configuration-metadata-store", &store])
             .args(["--existing-bk-metadata-service-uri", &ledgers])
@@ -81,18 +90,18 @@ impl Pulsar {
             .args(["--broker-service-url", &format!("pulsar://{binary}")])
             .args(["--default-namespace-bundle-number", "4"])
             .read()?;
-        let mut java = self.java(directory);
+        let mut java = self.java(directory, &JVM_OPTIONS);
         java.args(["org.apache.pulsar.PulsarBrokerStarter", "--broker-conf", SETTINGS_FILE]);
         serve(&mut java, directory, (binary, http))
     }
 
     /// Writes the base settings and then these, which win. Returns the binary and HTTP addresses.
-    fn configure(
+    pub fn configure(
         &self,
         directory: &Path,
         further: Vec<String>,
     ) -> Result<(SocketAddr, SocketAddr)> {
-        let (binary, http) = jvm::two_free_addresses()?;
+        let (binary, http) = two_free_addresses()?;
         let mut settings = vec![self.project.read(SETTINGS_FILE)?];
         settings.extend(further);
         settings.push(format!("brokerServicePort={}", binary.port()));
@@ -101,10 +110,10 @@ impl Pulsar {
         Ok((binary, http))
     }
 
-    fn java(&self, directory: &Path) -> Command {
+    fn java(&self, directory: &Path, jvm_options: &[&str]) -> Command {
         let log_settings = self.project.path("log4j2.properties");
         let mut java = self.project.java(directory);
-        java.args(JVM_OPTIONS)
+        java.args(jvm_options)
             .args(JVM_PROPERTIES)
             .arg(format!("-Dlog4j2.configurationFile={}", log_settings.display()))
             .args(OPENED_PACKAGES.map(|package| format!("--add-opens={package}=ALL-UNNAMED")));
@@ -117,7 +126,8 @@ fn serve(
     directory: &Path,
     (binary, http): (SocketAddr, SocketAddr),
 ) -> Result<Broker> {
-    let (server, pulsar_url) = (jvm::spawn(java, directory)?, Some(format!("pulsar://{binary}")));
+    let (server, pulsar_url) =
+        (Server::spawn(java, directory)?, Some(format!("pulsar://{binary}")));
     let mut broker = Broker { pulsar_url, http: Some(http), kafka_url: None, server };
     // The namespace is the last thing to appear. Pulsar's health route is best left alone: it
     // starts a client whose DNS resolver binds a UDP port on every address.

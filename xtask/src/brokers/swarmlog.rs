@@ -1,4 +1,4 @@
-//! Starts `swarmlog serve` on ports of its own choice.
+//! Starts `swarmlog serve` on ports of its own choice, unless its settings name some.
 
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
@@ -83,11 +83,11 @@ impl Node {
     pub fn start(&self) -> Result<Broker> {
         fs::create_dir_all(&self.directory)?;
         let (output, log) = (self.directory.join(OUTPUT), self.directory.join(LOG));
+        let any_ports = ["brokerServicePort=0", "webServicePort=0", "kafkaServicePort=0"];
+        let words = ["serve"].into_iter().chain(any_ports.into_iter().flat_map(|it| ["--set", it]));
         let process = Process::spawn(
-            self.command(&["serve"])
+            self.command(&Vec::from_iter(words))
                 .args(["--set", "bindAddress=127.0.0.1"])
-                .args(["--set", "brokerServicePort=0", "--set", "webServicePort=0"])
-                .args(["--set", "kafkaServicePort=0"])
                 .stdout(File::create(&output)?)
                 .stderr(File::create(&log)?),
         )?;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock};
 use swarmlog_bus::Kind;
 
 use crate::letters::{Repeats, numbered};
-use crate::stage::{PATIENCE, eventually, on_each_back_end};
+use crate::stage::{Member, PATIENCE, eventually, on_each_back_end};
 
 #[test]
 fn two_groups_each_get_all() {
@@ -60,6 +60,25 @@ fn members_share_a_topic_and_one_takes_over_what_the_other_leaves() {
         // A partition may move while a handler is at one of its messages.
         mailbox.check(&letters, Repeats::Allowed);
         assert!(mailbox.count() < letters.len() + HANDLED_BY_THE_LEAVER, "each member gets all");
+    });
+}
+
+#[test]
+fn members_that_come_and_go_in_mid_stream_lose_nothing() {
+    on_each_back_end(|stage| {
+        let (mailbox, mut producer, letters) =
+            (stage.mailbox(), stage.producer(), numbered(0..3000));
+        let mut member = stage.subscribe("all", &mailbox);
+        for share in letters.chunks(1000) {
+            share[..500].iter().for_each(|letter| letter.send(&mut producer));
+            let next = stage.subscribe("all", &mailbox);
+            share[500..].iter().for_each(|letter| letter.send(&mut producer));
+            mailbox.wait_for(&share[..1]);
+            // The group is still settling, so what it has handled last may come again.
+            _ = std::mem::replace(&mut member, next).close(PATIENCE).wait();
+        }
+        producer.close(PATIENCE).wait().unwrap();
+        Member { consumer: member, mailbox }.expect(&letters, Repeats::Allowed);
     });
 }
 

@@ -24,15 +24,21 @@ fn nothing_is_lost_in_a_restart_and_what_cannot_be_delivered_is_reported() {
     alone_on_the_named_back_end(|stage| {
         let stage = stage.with(|config| config.ring = Ring::with_slots(1024));
         let mut stranded = Stranded::begin(stage.on_another_topic());
+        let idle = stage.on_another_topic().join("all");
         let stream = Stream::begin(stage);
 
         let outage = Outage::begin();
-        stream.notice_the_outage();
+        for member in [&idle, &stream.member] {
+            assert!(eventually(|| member.consumer.fault().is_some()), "a consumer sees no fault");
+        }
         stranded.give_up();
         drop(outage);
 
         stream.finish();
         stranded.finish();
+        let fault = || idle.consumer.fault();
+        assert!(eventually(|| fault().is_none()), "a fault outlasts the outage: {:?}", fault());
+        idle.expect(&[], Repeats::Forbidden);
     });
 }
 
@@ -102,13 +108,6 @@ impl Stream {
         Self { stage, member, producer, is_over, sender }
     }
 
-    fn notice_the_outage(&self) {
-        assert!(
-            eventually(|| self.member.consumer.fault().is_some()),
-            "the consumer sees no fault"
-        );
-    }
-
     fn finish(mut self) {
         self.is_over.store(true, Ordering::Relaxed);
         let mut sent = self.sender.join().unwrap();
@@ -116,9 +115,6 @@ impl Stream {
         last.iter().for_each(|letter| letter.send(&mut self.producer));
         sent.extend(last);
         self.producer.close(PATIENCE).wait().unwrap();
-        self.member.mailbox.wait_for(&sent);
-        let fault = || self.member.consumer.fault();
-        assert!(eventually(|| fault().is_none()), "the fault stays: {:?}", fault());
         self.member.expect(&sent, Repeats::Allowed);
         self.stage.join("late").expect(&sent, Repeats::Allowed);
     }

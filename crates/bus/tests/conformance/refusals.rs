@@ -3,42 +3,72 @@
 use swarmlog_bus::{ErrorKind, Kind};
 
 use crate::letters::{Letter, Repeats, numbered};
-use crate::stage::{PATIENCE, on_each_back_end};
+use crate::stage::{PATIENCE, Stage, on_each_back_end};
+
+/// Sends it amid others of its key and of other keys. Returns whether it was turned down, which
+/// is by the send or by the flush. All else must arrive.
+fn is_turned_down(stage: &Stage, odd: Letter) -> bool {
+    let (member, mut producer) = (stage.join("all"), stage.producer());
+    let (before, after) = (numbered(0..100), numbered(100..200));
+    before.iter().for_each(|letter| letter.send(&mut producer));
+    let refusal = producer.send(odd.key(), &odd.payload).err();
+    after.iter().for_each(|letter| letter.send(&mut producer));
+    let cause = match producer.flush(PATIENCE).wait() {
+        Ok(()) => refusal,
+        Err(report) => {
+            assert_eq!((refusal, report.pending, report.given_up), (None, 0, 1), "{report}");
+            assert_eq!(
+                Vec::from_iter(report.messages.iter().map(Letter::given_back)),
+                [odd.clone()]
+            );
+            Some(report.cause.expect("a rejection has a cause"))
+        }
+    };
+    println!("{odd:?}: {cause:?}");
+    assert!(cause.iter().all(|cause| cause.kind() == ErrorKind::Rejected));
+    // It is reported once, and the producer goes on.
+    let last = numbered(200..250);
+    last.iter().for_each(|letter| letter.send(&mut producer));
+    producer.close(PATIENCE).wait().unwrap();
+    let taken = Vec::from_iter(cause.is_none().then_some(odd));
+    // A broker may hang up on it, with neighbours stored and not yet confirmed.
+    member.expect(&[before, taken, after, last].concat(), Repeats::Allowed);
+    cause.is_some()
+}
+
+fn large(size: usize) -> Letter {
+    Letter::sized(1000, size).with_key(Letter::numbered(99).key())
+}
 
 #[test]
-fn a_message_that_is_too_large_is_refused_or_given_back_and_its_neighbours_arrive() {
-    // Over the usual limits of Kafka and nsqd, of Pulsar and RocketMQ, and of the ring.
-    const SIZES: [usize; 3] = [3 << 19, 6 << 20, (64 << 20) + 1];
+fn a_message_over_a_small_limit_arrives_or_is_turned_down_alone() {
     on_each_back_end(|stage| {
-        let (member, mut producer) = (stage.join("all"), stage.producer());
-        let (mut taken, mut turned_down) = (Vec::new(), Vec::new());
-        for (first, size) in (0..).step_by(100).zip(SIZES) {
-            let mut letters = numbered(first..first + 41);
-            letters[20].payload = Letter::sized(first + 20, size.min(SIZES[1])).payload;
-            letters[20].payload.extend(vec![0; size.saturating_sub(SIZES[1])]);
-            for letter in letters {
-                match producer.send(letter.key(), &letter.payload) {
-                    Ok(()) => taken.push(letter),
-                    Err(refusal) => {
-                        assert_eq!(refusal.kind(), ErrorKind::Rejected, "{refusal}");
-                        turned_down.push(letter.payload.len());
-                    }
-                }
-            }
-            if let Err(report) = producer.flush(PATIENCE).wait() {
-                assert_eq!((report.pending, report.given_up), (0, 1), "{report}");
-                assert_eq!(report.cause.as_ref().unwrap().kind(), ErrorKind::Rejected, "{report}");
-                let large = taken.remove(taken.len() - 21);
-                turned_down.push(large.payload.len());
-                assert_eq!(Vec::from_iter(report.messages.iter().map(Letter::given_back)), [large]);
-            }
-        }
-        println!("turned down: {turned_down:?}");
-        assert!(!turned_down.is_empty() && SIZES.ends_with(&turned_down), "{turned_down:?}");
-        // A rejection is reported once.
-        producer.close(PATIENCE).wait().unwrap();
-        // A broker may hang up on it, with neighbours stored and not yet confirmed.
-        member.expect(&taken, Repeats::Allowed);
+        let has_a_small_limit = matches!(stage.kind(), Kind::Kafka | Kind::Nsq);
+        assert!(!is_turned_down(&stage, large(3 << 19)) || has_a_small_limit);
+    });
+}
+
+#[test]
+fn a_message_over_every_brokers_default_limit_is_turned_down_alone() {
+    on_each_back_end(|stage| {
+        assert_eq!(is_turned_down(&stage, large(6 << 20)), stage.kind() != Kind::Memory);
+    });
+}
+
+#[test]
+fn a_message_over_the_rings_limit_is_turned_down_alone() {
+    on_each_back_end(|stage| {
+        let stage = stage.with(|config| config.ring = config.ring.clone().heap_bytes_max(100_000));
+        assert!(is_turned_down(&stage, large(100_001)));
+    });
+}
+
+#[test]
+fn a_message_with_a_long_key_arrives_or_is_turned_down_alone() {
+    on_each_back_end(|stage| {
+        let odd = Letter::numbered(1000).with_key(Some(&[b'k'; 100_000]));
+        let limits_keys = matches!(stage.kind(), Kind::Embedded | Kind::Pulsar | Kind::Rmq);
+        assert!(!is_turned_down(&stage, odd) || limits_keys);
     });
 }
 

@@ -145,12 +145,16 @@ impl Stage {
 
     pub fn join(&self, group: &str) -> Member {
         let mailbox = self.mailbox();
+        Member { consumer: self.subscribe(group, &mailbox), mailbox }
+    }
+
+    pub fn subscribe(&self, group: &str, mailbox: &Mailbox) -> Consumer {
         let own = mailbox.clone();
         let consumer = self.bus.subscribe(&self.topic, &self.group(group), move |delivery| {
             own.put(delivery);
             Ok(())
         });
-        Member { consumer: consumer.wait().unwrap(), mailbox }
+        consumer.wait().unwrap()
     }
 }
 

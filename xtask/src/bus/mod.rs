@@ -1,0 +1,137 @@
+//! The bus's conformance suite, against a server for each of its back ends.
+//!
+//! The servers run side by side, since the suite mostly waits. `memory` and `embedded` need none,
+//! and are tested in the step `rust`.
+
+mod targets;
+
+use std::fs::{self, File};
+use std::io::{BufRead, BufReader, ErrorKind, Write};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+use std::{env, thread};
+
+use anyhow::{Context, Result, bail, ensure};
+
+use self::targets::{Site, TARGETS, Target};
+use crate::brokers::Broker;
+use crate::deadline::{interrupted, wait_for};
+use crate::process::{Process, Run};
+use crate::toolchains::go;
+use crate::workspace::{scratch_directory, test_program};
+
+const SUITE_TIME_MAX: Duration = Duration::from_secs(15 * 60);
+const REQUEST_TIME_MAX: Duration = Duration::from_secs(10);
+/// All of the suite's tests at once.
+const TEST_THREADS: &str = "--test-threads=32";
+const MOCKS_OWN_TESTS: &str = "rocketmq-mock";
+
+/// Tests the targets that `BUS_TARGETS` names, or all. A failure does not stop the others.
+pub fn test() -> Result<()> {
+    let targets = selected(&env::var("BUS_TARGETS").unwrap_or_default())?;
+    let suite = &test_program("conformance")?;
+    let failed = thread::scope(|scope| {
+        let mut runs = Vec::new();
+        for &(name, target) in &targets {
+            runs.push(scope.spawn(move || report(name, || run_against(target, suite))));
+        }
+        if targets.iter().any(|(name, _)| *name == "rocketmq") {
+            runs.push(scope.spawn(|| report(MOCKS_OWN_TESTS, test_the_mock)));
+        }
+        Vec::from_iter(runs.into_iter().filter_map(|run| run.join().expect("it does not panic")))
+    });
+    ensure!(!interrupted(), "interrupted");
+    ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
+    Ok(())
+}
+
+fn selected(names: &str) -> Result<Vec<(&'static str, Target)>> {
+    if names.is_empty() {
+        return Ok(TARGETS.into());
+    }
+    let find = |wanted| {
+        TARGETS.into_iter().find(|(name, _)| *name == wanted).with_context(|| {
+            format!("`{wanted}` is none of {}", TARGETS.map(|(name, _)| name).join(", "))
+        })
+    };
+    names.split(',').map(find).collect()
+}
+
+/// Prints in one piece, so that runs do not mix. Returns the name if it has failed.
+fn report(name: &str, run: impl FnOnce() -> Result<String>) -> Option<&str> {
+    let start = Instant::now();
+    let (outcome, seconds) = (run(), start.elapsed().as_secs());
+    match &outcome {
+        Ok(output) => println!("--- {name} passed in {seconds} s\n{}\n", output.trim()),
+        Err(error) => println!("--- {name} FAILED after {seconds} s: {error:#}\n"),
+    }
+    outcome.is_err().then_some(name)
+}
+
+/// They show that Apache's own client works with it.
+fn test_the_mock() -> Result<String> {
+    go("interop/rocketmq").args(["test", "-count=1", "-timeout=10m"]).run()?;
+    Ok("Apache's Go client works with the mock".into())
+}
+
+/// Returns what the suite has printed.
+fn run_against(target: Target, suite: &Path) -> Result<String> {
+    let scratch = scratch_directory()?;
+    let site = target(scratch.path())?;
+    let mut broker = Some((site.start)()?);
+    let control = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+    control.set_nonblocking(true)?;
+    let log = scratch.path().join("suite");
+    let output = File::create(&log)?;
+    let mut process = Process::spawn(
+        Command::new(suite)
+            .args(["--include-ignored", "--skip", "embedded::", "--show-output", TEST_THREADS])
+            // No login of the user's may reach these servers.
+            .env_clear()
+            .env("SWARMLOG_BUS", site.kind)
+            .env("SWARMLOG_BUS_ADDRESS", &site.address)
+            .envs(site.login.iter().copied())
+            .env("SWARMLOG_BUS_CONTROL", control.local_addr()?.to_string())
+            .stdout(output.try_clone()?)
+            .stderr(output),
+    )?;
+    let status = wait_for("the suite", SUITE_TIME_MAX, || {
+        match control.accept() {
+            Ok((request, _)) => obey(request, &site, &mut broker)?,
+            Err(error) if error.kind() == ErrorKind::WouldBlock => {}
+            Err(error) => return Err(error.into()),
+        }
+        broker.as_mut().map(Broker::ensure_running).transpose()?;
+        process.exit_status()
+    });
+    let output = fs::read_to_string(log)?;
+    match status {
+        Ok(status) if status.success() => Ok(summary(&output)),
+        Ok(status) => {
+            let log = broker.as_ref().map(Broker::end_of_log).unwrap_or_default();
+            bail!("the suite ended with {status}:\n{output}\nThe broker's log ends:\n{log}")
+        }
+        Err(error) => bail!("{error:#}\n{output}"),
+    }
+}
+
+/// The protocol is described in the suite's `outage.rs`.
+fn obey(mut request: TcpStream, site: &Site, broker: &mut Option<Broker>) -> Result<()> {
+    request.set_nonblocking(false)?;
+    request.set_read_timeout(Some(REQUEST_TIME_MAX))?;
+    let mut line = String::new();
+    BufReader::new(&request).read_line(&mut line)?;
+    match (line.trim(), broker.take()) {
+        ("stop", Some(running)) if site.survives_a_kill => running.kill(),
+        ("stop", Some(running)) => running.terminate()?,
+        ("start", None) => *broker = Some((site.start)()?),
+        _ => bail!("the suite has asked for {line:?} out of turn"),
+    }
+    Ok(request.write_all(b"done\n")?)
+}
+
+fn summary(output: &str) -> String {
+    output.lines().filter(|line| line.starts_with("test result:")).collect()
+}

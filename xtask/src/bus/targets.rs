@@ -1,0 +1,133 @@
+//! The servers that the bus is tested against, each able to start again where it was.
+
+use std::net::SocketAddr;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::{Mutex, PoisonError};
+
+use anyhow::Result;
+
+use crate::brokers::jvm::QUICK_START;
+use crate::brokers::kafka::{Durability, Kafka};
+use crate::brokers::pulsar::{Pulsar, Tuning};
+use crate::brokers::swarmlog::Node;
+use crate::brokers::{Broker, two_free_addresses};
+use crate::process::Run;
+use crate::toolchains::go;
+use crate::workspace::{swarmlog_binary, tools};
+
+/// Installs a server, and prepares an empty directory for it.
+pub type Target = fn(&Path) -> Result<Site>;
+
+pub const TARGETS: [(&str, Target); 6] = [
+    ("pulsar", pulsar),
+    ("kafka", kafka),
+    ("swarmlog-pulsar", swarmlog_by_pulsar),
+    ("swarmlog-kafka", swarmlog_by_kafka),
+    ("nsqd", nsqd),
+    ("rocketmq", rocketmq),
+];
+
+const ROCKETMQ_USER: &str = "conformance";
+const ROCKETMQ_SECRET: &str = "not-a-secret";
+
+/// A server's directory and ports.
+pub struct Site {
+    /// The back end and its address, as the bus's variables take them.
+    pub kind: &'static str,
+    pub address: String,
+    pub login: &'static [(&'static str, &'static str)],
+    /// Returns once it serves.
+    pub start: Box<dyn Fn() -> Result<Broker>>,
+    /// Whether it keeps what it has confirmed through `kill -9`. If not, it is stopped by SIGTERM.
+    pub survives_a_kill: bool,
+}
+
+impl Site {
+    fn new(
+        kind: &'static str,
+        address: impl ToString,
+        start: impl Fn() -> Result<Broker> + 'static,
+    ) -> Self {
+        let (address, start) = (address.to_string(), Box::new(start));
+        Self { kind, address, login: &[], start, survives_a_kill: true }
+    }
+}
+
+/// Two runs of Maven must not fill one repository at once.
+fn in_turn<T>(install: impl FnOnce() -> Result<T>) -> Result<T> {
+    static MAVEN: Mutex<()> = Mutex::new(());
+    let _turn = MAVEN.lock().unwrap_or_else(PoisonError::into_inner);
+    install()
+}
+
+/// Its topics have no partitions, and those of all others but nsqd have several.
+fn pulsar(directory: &Path) -> Result<Site> {
+    let (pulsar, directory) = (in_turn(Pulsar::install)?, directory.to_owned());
+    let addresses = pulsar.configure(&directory, pulsar.settings(Tuning::Throughput)?)?;
+    let start = move || pulsar.launch(&directory, addresses, &QUICK_START);
+    Ok(Site::new("pulsar", format!("pulsar://{}", addresses.0), start))
+}
+
+fn kafka(directory: &Path) -> Result<Site> {
+    let kafka = in_turn(|| Kafka::install(Durability::Unsynced))?;
+    let (address, directory) =
+        (kafka.format(directory, &["num.partitions=3"])?, directory.to_owned());
+    Ok(Site::new("kafka", address, move || kafka.launch(&directory, address, &QUICK_START)))
+}
+
+fn swarmlog_by_pulsar(directory: &Path) -> Result<Site> {
+    let (node, address) = swarmlog("brokerServicePort", directory)?;
+    Ok(Site::new("pulsar", format!("pulsar://{address}"), move || node.start()))
+}
+
+fn swarmlog_by_kafka(directory: &Path) -> Result<Site> {
+    let (node, address) = swarmlog("kafkaServicePort", directory)?;
+    Ok(Site::new("kafka", address, move || node.start()))
+}
+
+fn swarmlog(port_setting: &str, directory: &Path) -> Result<(Node, SocketAddr)> {
+    let (binary, (address, _)) = (swarmlog_binary("dev")?, two_free_addresses()?);
+    let node = Node::new(&binary, directory)
+        .with(["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=3"])
+        .with([format!("{port_setting}={}", address.port())]);
+    Ok((node, address))
+}
+
+fn nsqd(directory: &Path) -> Result<Site> {
+    let program = build_go("interop/nsqd", "github.com/nsqio/nsq/apps/nsqd", "nsqd")?;
+    let ((address, http), directory) = (two_free_addresses()?, directory.to_owned());
+    let start = move || {
+        let mut nsqd = Command::new(&program);
+        nsqd.args([format!("--tcp-address={address}"), format!("--http-address={http}")])
+            .args(["--https-address=", "--broadcast-address=127.0.0.1", "--log-level=warn"])
+            .args(["--mem-queue-size=0", "--data-path"])
+            .arg(&directory);
+        Broker::listening_on(address, &mut nsqd, &directory)
+    };
+    // What a consumer has yet to finish is in memory alone, whatever the queue's size.
+    Ok(Site {
+        survives_a_kill: std::env::var_os("KILLNSQ").is_some(),
+        ..Site::new("nsq", address, start)
+    })
+}
+
+fn rocketmq(directory: &Path) -> Result<Site> {
+    let program = build_go("interop/rocketmq", ".", "rocketmq")?;
+    let ((name_server, broker), directory) = (two_free_addresses()?, directory.to_owned());
+    let start = move || {
+        let mut mock = Command::new(&program);
+        mock.args([format!("--name-server={name_server}"), format!("--broker={broker}")])
+            .args(["--access-key", ROCKETMQ_USER, "--secret-key", ROCKETMQ_SECRET, "--data"])
+            .arg(directory.join("data"));
+        Broker::listening_on(name_server, &mut mock, &directory)
+    };
+    let login = &[("SWARMLOG_BUS_USER", ROCKETMQ_USER), ("SWARMLOG_BUS_SECRET", ROCKETMQ_SECRET)];
+    Ok(Site { login, ..Site::new("rmq", name_server, start) })
+}
+
+fn build_go(module: &str, package: &str, name: &str) -> Result<PathBuf> {
+    let program = tools("go/bin").join(name);
+    go(module).args(["build", "-o"]).arg(&program).arg(package).run()?;
+    Ok(program)
+}
