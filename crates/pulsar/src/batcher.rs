@@ -36,7 +36,7 @@ impl Batcher {
     }
 
     /// Keys are text, so one that is not goes in base64, as it does from the Java client.
-    pub fn push(&mut self, mut key: Option<&[u8]>, payload: &[u8]) {
+    pub fn push<'a>(&'a mut self, mut key: Option<&'a [u8]>, payload: &[u8]) {
         let binary_key = key.filter(|key| !key.is_ascii() && str::from_utf8(key).is_err());
         if let Some(binary) = binary_key {
             self.encoded_key.clear();
