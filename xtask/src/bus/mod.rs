@@ -133,5 +133,6 @@ fn obey(mut request: TcpStream, site: &Site, broker: &mut Option<Broker>) -> Res
 }
 
 fn summary(output: &str) -> String {
-    output.lines().filter(|line| line.starts_with("test result:")).collect()
+    let is_shown = |line: &&str| line.starts_with("restart:") || line.starts_with("test result:");
+    Vec::from_iter(output.lines().filter(is_shown)).join("\n")
 }

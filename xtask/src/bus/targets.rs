@@ -105,11 +105,8 @@ fn nsqd(directory: &Path) -> Result<Site> {
             .arg(&directory);
         Broker::listening_on(address, &mut nsqd, &directory)
     };
-    // What a consumer has yet to finish is in memory alone, whatever the queue's size.
-    Ok(Site {
-        survives_a_kill: std::env::var_os("KILLNSQ").is_some(),
-        ..Site::new("nsq", address, start)
-    })
+    // Even with no queue in memory, nsqd confirms before it syncs, and a kill loses messages.
+    Ok(Site { survives_a_kill: false, ..Site::new("nsq", address, start) })
 }
 
 fn rocketmq(directory: &Path) -> Result<Site> {

@@ -74,8 +74,7 @@ fn members_that_come_and_go_in_mid_stream_lose_nothing() {
             let next = stage.subscribe("all", &mailbox);
             share[500..].iter().for_each(|letter| letter.send(&mut producer));
             mailbox.wait_for(&share[..1]);
-            // The group is still settling, so what it has handled last may come again.
-            _ = std::mem::replace(&mut member, next).close(PATIENCE).wait();
+            std::mem::replace(&mut member, next).close(PATIENCE).wait().unwrap();
         }
         producer.close(PATIENCE).wait().unwrap();
         Member { consumer: member, mailbox }.expect(&letters, Repeats::Allowed);

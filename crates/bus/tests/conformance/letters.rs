@@ -132,8 +132,5 @@ impl Mailbox {
             }
         }
         assert_eq!(seen.len(), sent.len(), "some are missing");
-        if repeats == Repeats::Allowed {
-            println!("{} repeats among {}", arrived.len() - sent.len(), sent.len());
-        }
     }
 }

@@ -115,8 +115,15 @@ impl Stream {
         last.iter().for_each(|letter| letter.send(&mut self.producer));
         sent.extend(last);
         self.producer.close(PATIENCE).wait().unwrap();
-        self.member.expect(&sent, Repeats::Allowed);
-        self.stage.join("late").expect(&sent, Repeats::Allowed);
+        let [delivered, stored] = [self.member, self.stage.join("late")].map(|member| {
+            let mailbox = member.mailbox.clone();
+            member.expect(&sent, Repeats::Allowed);
+            mailbox.count() - sent.len()
+        });
+        println!(
+            "restart: of {}, {stored} were stored again and {delivered} came again",
+            sent.len()
+        );
     }
 }
 
