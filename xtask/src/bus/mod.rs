@@ -88,11 +88,12 @@ fn run_against(target: Target, suite: &Path) -> Result<String> {
     let mut process = Process::spawn(
         Command::new(suite)
             .args(["--include-ignored", "--skip", "embedded::", "--show-output", TEST_THREADS])
+            .args(site.login.is_empty().then_some("--skip=login::"))
             // No login of the user's may reach these servers.
             .env_clear()
             .env("SWARMLOG_BUS", site.kind)
             .env("SWARMLOG_BUS_ADDRESS", &site.address)
-            .envs(site.login.iter().copied())
+            .envs(site.login.iter().cloned())
             .env("SWARMLOG_BUS_CONTROL", control.local_addr()?.to_string())
             .stdout(output.try_clone()?)
             .stderr(output),
@@ -133,6 +134,10 @@ fn obey(mut request: TcpStream, site: &Site, broker: &mut Option<Broker>) -> Res
 }
 
 fn summary(output: &str) -> String {
-    let is_shown = |line: &&str| line.starts_with("restart:") || line.starts_with("test result:");
+    let is_shown = |line: &&str| {
+        line.starts_with("login:")
+            || line.starts_with("restart:")
+            || line.starts_with("test result:")
+    };
     Vec::from_iter(output.lines().filter(is_shown)).join("\n")
 }

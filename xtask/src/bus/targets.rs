@@ -28,7 +28,7 @@ pub const TARGETS: [(&str, Target); 6] = [
     ("rocketmq", rocketmq),
 ];
 
-const ROCKETMQ_USER: &str = "conformance";
+const USER: &str = "conformance";
 const ROCKETMQ_SECRET: &str = "not-a-secret";
 
 /// A server's directory and ports.
@@ -36,7 +36,8 @@ pub struct Site {
     /// The back end and its address, as the bus's variables take them.
     pub kind: &'static str,
     pub address: String,
-    pub login: &'static [(&'static str, &'static str)],
+    /// Further variables, if it wants a login.
+    pub login: Vec<(&'static str, String)>,
     /// Returns once it serves.
     pub start: Box<dyn Fn() -> Result<Broker>>,
     /// Whether it keeps what it has confirmed through `kill -9`. If not, it is stopped by SIGTERM.
@@ -50,7 +51,7 @@ impl Site {
         start: impl Fn() -> Result<Broker> + 'static,
     ) -> Self {
         let (address, start) = (address.to_string(), Box::new(start));
-        Self { kind, address, login: &[], start, survives_a_kill: true }
+        Self { kind, address, login: Vec::new(), start, survives_a_kill: true }
     }
 }
 
@@ -77,21 +78,35 @@ fn kafka(directory: &Path) -> Result<Site> {
 }
 
 fn swarmlog_by_pulsar(directory: &Path) -> Result<Site> {
-    let (node, address) = swarmlog("brokerServicePort", directory)?;
-    Ok(Site::new("pulsar", format!("pulsar://{address}"), move || node.start()))
+    let (node, address, token) = swarmlog("brokerServicePort", directory)?;
+    let login = vec![("SWARMLOG_BUS_TOKEN", token)];
+    Ok(Site { login, ..Site::new("pulsar", format!("pulsar://{address}"), move || node.start()) })
 }
 
 fn swarmlog_by_kafka(directory: &Path) -> Result<Site> {
-    let (node, address) = swarmlog("kafkaServicePort", directory)?;
-    Ok(Site::new("kafka", address, move || node.start()))
+    let (node, address, token) = swarmlog("kafkaServicePort", directory)?;
+    Ok(Site {
+        login: login("public/default", &token),
+        ..Site::new("kafka", address, move || node.start())
+    })
 }
 
-fn swarmlog(port_setting: &str, directory: &Path) -> Result<(Node, SocketAddr)> {
-    let (binary, (address, _)) = (swarmlog_binary("dev")?, two_free_addresses()?);
+/// With the address of that port, and a token that gets in.
+fn swarmlog(port_setting: &str, directory: &Path) -> Result<(Node, SocketAddr, String)> {
+    let (binary, key) = (swarmlog_binary("dev")?, directory.join("secret.key"));
+    let tokens = |words: &[&str]| Command::new(&binary).arg("tokens").args(words).arg(&key).read();
+    tokens(&["create-secret-key", "--output"])?;
+    let token = tokens(&["create", "--subject", USER, "--secret-key"])?;
+    let (address, _) = two_free_addresses()?;
     let node = Node::new(&binary, directory)
         .with(["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=3"])
+        .with(["authenticationEnabled=true", &format!("tokenSecretKey={}", key.display())])
         .with([format!("{port_setting}={}", address.port())]);
-    Ok((node, address))
+    Ok((node, address, token.trim().into()))
+}
+
+fn login(user: &str, secret: &str) -> Vec<(&'static str, String)> {
+    vec![("SWARMLOG_BUS_USER", user.into()), ("SWARMLOG_BUS_SECRET", secret.into())]
 }
 
 fn nsqd(directory: &Path) -> Result<Site> {
@@ -115,12 +130,11 @@ fn rocketmq(directory: &Path) -> Result<Site> {
     let start = move || {
         let mut mock = Command::new(&program);
         mock.args([format!("--name-server={name_server}"), format!("--broker={broker}")])
-            .args(["--access-key", ROCKETMQ_USER, "--secret-key", ROCKETMQ_SECRET, "--data"])
+            .args(["--access-key", USER, "--secret-key", ROCKETMQ_SECRET, "--data"])
             .arg(directory.join("data"));
         Broker::listening_on(name_server, &mut mock, &directory)
     };
-    let login = &[("SWARMLOG_BUS_USER", ROCKETMQ_USER), ("SWARMLOG_BUS_SECRET", ROCKETMQ_SECRET)];
-    Ok(Site { login, ..Site::new("rmq", name_server, start) })
+    Ok(Site { login: login(USER, ROCKETMQ_SECRET), ..Site::new("rmq", name_server, start) })
 }
 
 fn build_go(module: &str, package: &str, name: &str) -> Result<PathBuf> {

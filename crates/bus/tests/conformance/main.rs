@@ -12,6 +12,7 @@ mod allocations;
 mod embedded;
 mod groups;
 mod letters;
+mod login;
 mod outage;
 mod refusals;
 mod sending;

@@ -10,19 +10,20 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use swarmlog_bus::{ErrorKind, Producer, Ring};
+use swarmlog_bus::{Consumer, Error, ErrorKind, Producer, Ring};
 
-use crate::letters::{Letter, Repeats, numbered};
+use crate::letters::{Letter, Mailbox, Repeats, numbered};
 use crate::stage::{Member, PATIENCE, Stage, alone_on_the_named_back_end, eventually};
 
 /// For a wait that can only end by running out.
 const IN_VAIN: Duration = Duration::from_millis(300);
+const SLOTS: usize = 1024;
 
 #[test]
 #[ignore = "needs SWARMLOG_BUS_CONTROL, which `cargo xtask test bus` sets"]
 fn nothing_is_lost_in_a_restart_and_what_cannot_be_delivered_is_reported() {
     alone_on_the_named_back_end(|stage| {
-        let stage = stage.with(|config| config.ring = Ring::with_slots(1024));
+        let stage = stage.with(|config| config.ring = Ring::with_slots(SLOTS));
         let mut stranded = Stranded::begin(stage.on_another_topic());
         let idle = stage.on_another_topic().join("all");
         let stream = Stream::begin(stage);
@@ -127,9 +128,12 @@ impl Stream {
     }
 }
 
-/// Two producers whose time runs out while the broker is away. One is closed, and one waits.
+/// Clients whose time runs out while the broker is away: a consumer and a producer are closed, and
+/// another producer waits.
 struct Stranded {
     stage: Stage,
+    consumer: Option<Consumer>,
+    mailbox: Mailbox,
     closing: Producer,
     waiting: Producer,
     delivered: Vec<Letter>,
@@ -141,10 +145,18 @@ impl Stranded {
         let delivered = numbered(0..100);
         delivered.iter().for_each(|letter| letter.send(&mut closing));
         closing.flush(PATIENCE).wait().unwrap();
-        Self { stage, closing, waiting, delivered }
+        let Member { consumer, mailbox } = stage.join("all");
+        mailbox.wait_for(&delivered);
+        Self { stage, consumer: Some(consumer), mailbox, closing, waiting, delivered }
     }
 
     fn give_up(&mut self) {
+        let consumer = self.consumer.take().unwrap();
+        assert!(eventually(|| consumer.fault().is_some()), "a consumer sees no fault");
+        // It may succeed, if the broker has had all its acknowledgements.
+        let failure = consumer.close(IN_VAIN).wait().err();
+        assert!(failure.iter().all(|it| it.kind() == ErrorKind::Unavailable), "{failure:?}");
+
         // With nothing owed, there is nothing to report.
         self.waiting.flush(IN_VAIN).wait().unwrap();
         let later = numbered(100..200);
@@ -157,16 +169,15 @@ impl Stranded {
         assert!(has_cause, "a flush names no cause");
         self.delivered.extend(later);
 
-        let mut lost = Vec::new();
-        let refusal = loop {
-            let letter = Letter::numbered(1000 + lost.len() as u64);
-            match self.closing.try_send(letter.key(), &letter.payload) {
-                Ok(()) => lost.push(letter),
-                Err(refusal) => break refusal,
-            }
-        };
-        assert_eq!(refusal.kind(), ErrorKind::Full);
-        let report = self.closing.close(IN_VAIN).wait().unwrap_err();
+        let (mut lost, mut clone) = (Vec::new(), self.closing.clone());
+        assert_eq!(send_until_refused(&mut clone, Producer::try_send, &mut lost), ErrorKind::Full);
+        let report = thread::scope(|scope| {
+            let blocked = scope.spawn(|| send_until_refused(&mut clone, Producer::send, &mut lost));
+            assert!(self.closing.flush(IN_VAIN).wait().unwrap_err().pending >= SLOTS as u64);
+            let report = self.closing.close(IN_VAIN).wait().unwrap_err();
+            assert_eq!(blocked.join().unwrap(), ErrorKind::Closed);
+            report
+        });
         assert_eq!((report.pending, report.given_up), (0, lost.len() as u64));
         assert!(report.messages.iter().map(Letter::given_back).eq(lost), "others are given back");
     }
@@ -177,6 +188,21 @@ impl Stranded {
         let last = numbered(200..300);
         self.stage.deliver(&last);
         self.delivered.extend(last);
-        self.stage.join("all").expect(&self.delivered, Repeats::Allowed);
+        let consumer = self.stage.subscribe("all", &self.mailbox);
+        Member { consumer, mailbox: self.mailbox }.expect(&self.delivered, Repeats::Allowed);
+    }
+}
+
+fn send_until_refused(
+    producer: &mut Producer,
+    send: impl Fn(&mut Producer, Option<&[u8]>, &[u8]) -> Result<(), Error>,
+    taken: &mut Vec<Letter>,
+) -> ErrorKind {
+    loop {
+        let letter = Letter::numbered(1000 + taken.len() as u64);
+        match send(producer, letter.key(), &letter.payload) {
+            Ok(()) => taken.push(letter),
+            Err(refusal) => return refusal.kind(),
+        }
     }
 }

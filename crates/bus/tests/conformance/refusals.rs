@@ -17,10 +17,8 @@ fn is_turned_down(stage: &Stage, odd: Letter) -> bool {
         Ok(()) => refusal,
         Err(report) => {
             assert_eq!((refusal, report.pending, report.given_up), (None, 0, 1), "{report}");
-            assert_eq!(
-                Vec::from_iter(report.messages.iter().map(Letter::given_back)),
-                [odd.clone()]
-            );
+            let [message] = &report.messages[..] else { panic!("not just one is given back") };
+            assert_eq!(Letter::given_back(message), odd);
             Some(report.cause.expect("a rejection has a cause"))
         }
     };

@@ -216,3 +216,20 @@ fn a_ring_is_forwarded_without_what_the_encoder_skips() {
         assert!(eventually(is_refused), "the ring's only reader is still there");
     });
 }
+
+#[test]
+fn an_encoder_that_panics_ends_its_feed_and_the_flush_says_so() {
+    on_each_back_end(|stage| {
+        let (mut publisher, [reader]) = Ring::with_slots(16).build().unwrap();
+        let feed = stage.bus.forward(reader, &stage.topic, |_, _, _| panic!("on purpose"));
+        let feed = feed.wait().unwrap();
+        publisher.publish(Header::default(), b"lost").unwrap();
+        let report = feed.flush(PATIENCE).wait().unwrap_err();
+        assert_eq!((report.pending, report.given_up), (0, 1));
+        assert!(report.to_string().contains("panicked"), "{report}");
+        // The bus's threads have survived it.
+        let (member, letters) = (stage.join("all"), numbered(0..10));
+        stage.deliver(&letters);
+        member.expect(&letters, Repeats::Forbidden);
+    });
+}
