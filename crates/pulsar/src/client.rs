@@ -9,6 +9,7 @@ mod link;
 mod positions;
 mod requests;
 mod socket;
+mod turn;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;
@@ -27,6 +28,7 @@ use self::link::{Link, Target};
 pub use self::positions::{Position, Progress};
 pub use self::requests::Subscription;
 pub use self::socket::{Socket, check_url, is_tls};
+use self::turn::Turn;
 use crate::message::Packed;
 use crate::proto::{self, AckType, Body, MessageIdData, MessageMetadata};
 use crate::wire::{Fault, Frame, verified_body};
@@ -44,6 +46,8 @@ pub struct Handle(pub usize);
 struct HandleState {
     link: usize,
     producer_name: Bytes,
+    /// Of a Failover consumer.
+    turn: Option<Turn>,
 }
 
 pub enum Notice {
@@ -66,6 +70,14 @@ impl Received {
     pub fn is_due(&self, index: usize) -> bool {
         let is_set = |word: &i64| word & (1 << (index % 64)) != 0;
         self.pending.is_empty() || self.pending.get(index / 64).is_some_and(is_set)
+    }
+
+    /// What it has taken of its consumer's permits.
+    fn permits(&self) -> u32 {
+        match self.pending.is_empty() {
+            true => self.entry.count(),
+            false => self.pending.iter().map(|word| word.count_ones()).sum(),
+        }
     }
 
     /// The id that acknowledges all of the entry but the messages at these indices.
@@ -160,9 +172,22 @@ impl Client {
         self.links[state.link].outbox.push_entry(command, checksum, &[&head, &entry.payload]);
     }
 
-    pub fn flow(&mut self, consumer: Handle, message_permits: u32) {
-        let consumer_id = consumer.0 as u64;
-        self.push(consumer, Body::Flow(proto::Flow { consumer_id, message_permits }));
+    pub fn flow(&mut self, consumer: Handle, permits: u32) {
+        let (consumer_id, turn) = (consumer.0 as u64, self.handles[consumer.0].turn.as_mut());
+        let message_permits = turn.map_or(permits, |turn| turn.grant(permits));
+        if message_permits > 0 {
+            self.push(consumer, Body::Flow(proto::Flow { consumer_id, message_permits }));
+        }
+    }
+
+    fn change_turn(&mut self, consumer: Handle, is_active: bool) {
+        let turn = self.handles[consumer.0].turn.as_mut();
+        if let consumer_epoch @ Some(_) = turn.and_then(|turn| turn.change(is_active)) {
+            let (consumer_id, message_ids) = (consumer.0 as u64, Vec::new());
+            let rewind = proto::Redeliver { consumer_id, message_ids, consumer_epoch };
+            self.push(consumer, Body::Redeliver(rewind));
+            self.flow(consumer, 0);
+        }
     }
 
     pub fn acknowledge(&mut self, consumer: Handle, message_id: Vec<MessageIdData>) {
@@ -210,15 +235,25 @@ impl Client {
                 Some(Body::SendReceipt(receipt)) => {
                     Notice::Receipt { producer: self.known_handle(receipt.producer_id)? }
                 }
-                Some(Body::Message(message)) => Notice::Entry(Box::new(Received {
-                    consumer: self.known_handle(message.consumer_id)?,
-                    id: message.message_id,
-                    pending: message.ack_set,
-                    entry: Packed::from_body(verified_body(frame.rest)?.0)?,
-                })),
-                None | Some(Body::Pong(_) | Body::ActiveConsumerChange(_) | Body::Success(_)) => {
+                Some(Body::Message(message)) => {
+                    let received = Received {
+                        consumer: self.known_handle(message.consumer_id)?,
+                        id: message.message_id,
+                        pending: message.ack_set,
+                        entry: Packed::from_body(verified_body(frame.rest)?.0)?,
+                    };
+                    let turn = self.handles[received.consumer.0].turn.as_ref();
+                    if turn.is_some_and(|turn| !turn.admits(message.consumer_epoch)) {
+                        self.flow(received.consumer, received.permits());
+                        continue;
+                    }
+                    Notice::Entry(Box::new(received))
+                }
+                Some(Body::ActiveConsumerChange(change)) => {
+                    self.change_turn(self.known_handle(change.consumer_id)?, change.is_active());
                     continue;
                 }
+                None | Some(Body::Pong(_) | Body::Success(_)) => continue,
                 other => return Err(ClientError::unexpected(other)),
             }));
         }

@@ -3,6 +3,7 @@
 use swarmlog_model::TopicName;
 
 use super::link::Target;
+use super::turn::Turn;
 use super::{Client, ClientError, Handle, HandleState, is_tls};
 use crate::proto::{self, Body, InitialPosition, LookupOutcome, MessageIdData, SubType};
 
@@ -92,6 +93,10 @@ impl Client {
         subscription: &Subscription<'_>,
     ) -> Result<Vec<Handle>, ClientError> {
         let handles = self.add_handles(topics).await?;
+        for (handle, topic) in handles.iter().zip(topics) {
+            // Without a log there is nothing to rewind, and Pulsar tells nobody of a turn.
+            self.handles[handle.0].turn = topic.is_persistent().then(Turn::default);
+        }
         self.attach(&handles, topics, subscription, SubType::Failover).await.map(|()| handles)
     }
 
