@@ -15,10 +15,11 @@ use tokio::time::{Instant, sleep};
 
 use super::{Detached, Faults, MESSAGE_BYTES_MAX, failed};
 use crate::Error;
+use crate::bus::START_TIME_MAX;
 use crate::outbox::{Outbox, Terms};
 
-/// Kafka calls a topic unknown while it creates it.
-const CREATION_TIME_MAX: Duration = Duration::from_secs(10);
+/// Kafka calls a topic unknown while it creates it. We give up just in time to name that cause.
+const CREATION_TIME_MAX: Duration = START_TIME_MAX.saturating_sub(Duration::from_secs(3));
 const CREATION_PAUSE: Duration = Duration::from_millis(50);
 const METADATA_TIME_MAX: Duration = Duration::from_secs(20);
 
