@@ -28,6 +28,8 @@ pub const TARGETS: [(&str, Target); 6] = [
     ("rocketmq", rocketmq),
 ];
 
+/// For Pulsar and swarmlog. The tests of `embedded` cover topics without partitions.
+const PARTITIONED: [&str; 2] = ["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=3"];
 const USER: &str = "conformance";
 const ROCKETMQ_SECRET: &str = "not-a-secret";
 
@@ -62,10 +64,11 @@ fn in_turn<T>(install: impl FnOnce() -> Result<T>) -> Result<T> {
     install()
 }
 
-/// Its topics have no partitions, and those of all others but nsqd have several.
 fn pulsar(directory: &Path) -> Result<Site> {
     let (pulsar, directory) = (in_turn(Pulsar::install)?, directory.to_owned());
-    let addresses = pulsar.configure(&directory, pulsar.settings(Tuning::Throughput)?)?;
+    let mut settings = pulsar.settings(Tuning::Throughput)?;
+    settings.extend(PARTITIONED.map(String::from));
+    let addresses = pulsar.configure(&directory, settings)?;
     let start = move || pulsar.launch(&directory, addresses, &QUICK_START);
     Ok(Site::new("pulsar", format!("pulsar://{}", addresses.0), start))
 }
@@ -99,7 +102,7 @@ fn swarmlog(port_setting: &str, directory: &Path) -> Result<(Node, SocketAddr, S
     let token = tokens(&["create", "--subject", USER, "--secret-key"])?;
     let (address, _) = two_free_addresses()?;
     let node = Node::new(&binary, directory)
-        .with(["allowAutoTopicCreationType=partitioned", "defaultNumPartitions=3"])
+        .with(PARTITIONED)
         .with(["authenticationEnabled=true", &format!("tokenSecretKey={}", key.display())])
         .with([format!("{port_setting}={}", address.port())]);
     Ok((node, address, token.trim().into()))
