@@ -103,7 +103,7 @@ struct Faults(watch::Sender<Option<Fault>>);
 #[derive(Clone)]
 struct Fault {
     error: Error,
-    /// Whether no other broker is left to try.
+    /// Whether no other broker has been left to try, now or before.
     is_total: bool,
 }
 
@@ -115,7 +115,9 @@ impl ClientContext for Faults {
             // The one before it says why.
             Some(last) if code == Some(AllBrokersDown) => last.is_total = true,
             _ => {
-                let is_total = matches!(code, Some(AllBrokersDown | Authentication | Fatal));
+                // The one that says why may also come after it.
+                let is_total = matches!(code, Some(AllBrokersDown | Authentication | Fatal))
+                    || last.as_ref().is_some_and(|last| last.is_total);
                 let error = Error::unavailable(format!("Kafka's client reports: {reason:?}"));
                 *last = Some(Fault { error, is_total });
             }

@@ -82,6 +82,8 @@ pub(super) async fn open(
     let producer = settings.create_with_context(Reports::default()).map_err(Error::invalid)?;
     let producer = Detached::<ThreadedProducer<Reports>>::new(producer);
     let (mut faults, start) = (producer.context().faults.0.subscribe(), Instant::now());
+    let servers = settings.get("bootstrap.servers").unwrap_or_default();
+    let unanswered = |cause| Error::unavailable(format!("cannot use Kafka at {servers}: {cause}"));
     loop {
         let name = topic.to_owned();
         let asked = producer.block_on(move |producer| {
@@ -89,9 +91,9 @@ pub(super) async fn open(
             Ok(metadata.topics().first().and_then(|topic| topic.error()).map(Code::from))
         });
         let refusal = tokio::select! {
-            answer = asked => answer?.map_err(failed)?,
+            answer = asked => answer?.map_err(failed).map_err(unanswered)?,
             Ok(fault) = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_total)) => {
-                return Err(fault.clone().expect("it was waited for").error);
+                return Err(unanswered(fault.clone().expect("it was waited for").error));
             }
         };
         match refusal {
