@@ -1,8 +1,9 @@
 //! A broker that is not there. It needs no server, so it runs for every client that is built.
 
-use std::net::{Ipv4Addr, TcpListener};
+use std::net::Ipv4Addr;
 
 use swarmlog_bus::{Bus, Config, ErrorKind, Kind};
+use tokio::net::TcpSocket;
 
 use crate::stage::{named_back_end, within_time};
 
@@ -20,7 +21,10 @@ fn a_port_where_nobody_listens_is_an_error() {
         if !is_built || is_remote && named != Some(kind) {
             continue;
         }
-        let closed = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap().local_addr().unwrap();
+        // Bound and not listening, so that no server can be given the port meanwhile.
+        let socket = TcpSocket::new_v4().unwrap();
+        socket.bind((Ipv4Addr::LOCALHOST, 0).into()).unwrap();
+        let closed = socket.local_addr().unwrap();
         within_time(move || {
             let bus = Bus::new(Config::new(kind, format!("{scheme}{closed}"))).unwrap();
             let (producer, consumer) = (bus.producer("t"), bus.subscribe("t", "g", |_| Ok(())));
