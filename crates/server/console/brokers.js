@@ -15,10 +15,18 @@ export function brokersPage({ broker, signal }) {
     : "This node runs alone, and owns every bundle of topics.";
   const top = heading({ title: "Brokers", about });
   if (!broker.isSuper) {
-    return [top, notice("This page is for super-users", "Sign in with a token whose role is in superUserRoles.")];
+    return [
+      top,
+      notice(
+        "This page is for super-users",
+        "Sign in with a token whose role is in superUserRoles.",
+      ),
+    ];
   }
   const render = async () => {
-    const [names, bundles] = await Promise.all(["admin/v2/brokers", "api/v1/bundles"].map((path) => get(path, signal)));
+    const [names, bundles] = await Promise.all(
+      ["admin/v2/brokers", "api/v1/bundles"].map((path) => get(path, signal)),
+    );
     return [brokerTable(names, bundles, broker.isClustered), bundleTable(bundles)];
   };
   return [top, live(signal, INTERVAL_MILLIS, render)];
@@ -26,20 +34,47 @@ export function brokersPage({ broker, signal }) {
 
 function brokerTable(names, bundles, isClustered) {
   const owned = (name) => bundles.filter(({ owner }) => owner === name).length;
-  return card(plural(names.length, "broker"), null, table([
-    column("Address", (name) => h("code", name)),
-    // The oldest is listed first, and leads.
-    column("Role", (name) => (!isClustered ? badge("Standalone", "good") : name === names[0] ? badge("Leader", "good") : badge("Member"))),
-    numbers("Bundles", (name) => [count(owned(name)), meter(owned(name) / bundles.length)]),
-  ], names));
+  return card(
+    plural(names.length, "broker"),
+    null,
+    table(
+      [
+        column("Address", (name) => h("code", name)),
+        // The oldest is listed first, and leads.
+        column("Role", (name) =>
+          !isClustered
+            ? badge("Standalone", "good")
+            : name === names[0]
+              ? badge("Leader", "good")
+              : badge("Member"),
+        ),
+        numbers("Bundles", (name) => [count(owned(name)), meter(owned(name) / bundles.length)]),
+      ],
+      names,
+    ),
+  );
 }
 
 function bundleTable(bundles) {
-  if (!bundles.length) return notice("No bundle is in use yet", "A bundle gets an owner when one of its topics is first used.");
-  return card(plural(bundles.length, "bundle"), bundles.length > BUNDLES_MAX && `The first ${count(BUNDLES_MAX)}`, table([
-    column("Bundle", ({ bundle }) => h("code", String(bundle))),
-    column("Namespace", ({ namespace }) => namespace && h("a", { href: page.topics(namespace) }, namespace)),
-    column("Owner", ({ owner }) => (owner ? h("code", owner) : badge("None", "warn"))),
-    numbers("Epoch", ({ epoch }) => count(epoch)),
-  ], bundles.slice(0, BUNDLES_MAX)));
+  if (!bundles.length)
+    return notice(
+      "No bundle is in use yet",
+      "A bundle gets an owner when one of its topics is first used.",
+    );
+  return card(
+    plural(bundles.length, "bundle"),
+    bundles.length > BUNDLES_MAX && `The first ${count(BUNDLES_MAX)}`,
+    table(
+      [
+        column("Bundle", ({ bundle }) => h("code", String(bundle))),
+        column(
+          "Namespace",
+          ({ namespace }) => namespace && h("a", { href: page.topics(namespace) }, namespace),
+        ),
+        column("Owner", ({ owner }) => (owner ? h("code", owner) : badge("None", "warn"))),
+        numbers("Epoch", ({ epoch }) => count(epoch)),
+      ],
+      bundles.slice(0, BUNDLES_MAX),
+    ),
+  );
 }

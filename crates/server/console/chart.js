@@ -29,21 +29,38 @@ export function chart({ title, samples, series, format, unit = "", aside }) {
   const values = series.flatMap(({ field }) => samples.map((sample) => sample[field] ?? 0));
   const top = ceiling(Math.max(...values) || 1);
   const x = (sample) => (100 - (100 * (latest.time - sample.time)) / window).toFixed(2);
-  const draw = ({ field, tone }) => stretches(samples, field).map((stretch) => {
-    const points = stretch.map((one) => `${x(one)} ${(100 - (100 * one[field]) / top).toFixed(2)}`);
-    const line = `M${points.join("L")}h0`;
-    return svg("g", { class: `tone-${tone}` },
-      svg("path", { class: "area", d: `${line}V100H${x(stretch[0])}Z` }),
-      svg("path", { class: "line", d: line }));
-  });
-  const reading = ({ field, tone, label }) => h(`span.tone-${tone}`,
-    h("strong", latest[field] === undefined ? "–" : format(latest[field])),
-    h("span.key", label));
+  const draw = ({ field, tone }) =>
+    stretches(samples, field).map((stretch) => {
+      const points = stretch.map(
+        (one) => `${x(one)} ${(100 - (100 * one[field]) / top).toFixed(2)}`,
+      );
+      const line = `M${points.join("L")}h0`;
+      return svg(
+        "g",
+        { class: `tone-${tone}` },
+        svg("path", { class: "area", d: `${line}V100H${x(stretch[0])}Z` }),
+        svg("path", { class: "line", d: line }),
+      );
+    });
+  const reading = ({ field, tone, label }) =>
+    h(
+      `span.tone-${tone}`,
+      h("strong", latest[field] === undefined ? "–" : format(latest[field])),
+      h("span.key", label),
+    );
   const frame = { viewBox: "0 0 100 100", preserveAspectRatio: "none", "aria-hidden": "true" };
-  return h("section.card.chart", { "aria-label": title },
-    h("h2", title),
+  return h(
+    "section.card.chart",
+    { "aria-label": title },
+    h("h2", title, h("span", aside)),
     h("div.readings", series.map(reading)),
-    h("div.scale", h("span", format(top), unit), h("span", aside)),
-    svg("svg", frame, svg("path", { class: "rules", d: "M0 0H100M0 50H100M0 100H100" }), series.map(draw)),
-    h("div.scale", h("span", `${duration(window)} ago`), h("span", "now")));
+    h("div.scale", format(top), unit),
+    svg(
+      "svg",
+      frame,
+      svg("path", { class: "rules", d: "M0 0H100M0 50H100M0 100H100" }),
+      series.map(draw),
+    ),
+    h("div.scale", h("span", `${duration(window)} ago`), h("span", "now")),
+  );
 }

@@ -19,7 +19,12 @@ export function bytes(number) {
 export function duration(millis) {
   if (millis === 0) return "0";
   if (millis < 0.1) return `${count(millis * 1000)} µs`;
-  const units = [[86_400_000, "d"], [3_600_000, "h"], [60_000, "min"], [1000, "s"]];
+  const units = [
+    [86_400_000, "d"],
+    [3_600_000, "h"],
+    [60_000, "min"],
+    [1000, "s"],
+  ];
   const [size, unit] = units.find(([size]) => millis >= size) ?? [1, "ms"];
   return `${ROUGH.format(millis / size)} ${unit}`;
 }
@@ -28,7 +33,11 @@ export const micros = (number) => duration(number / 1000);
 
 export function age(time) {
   const seconds = Math.max(0, Math.round((Date.now() - time) / 1000));
-  const units = [[86_400, "d"], [3600, "h"], [60, "min"]];
+  const units = [
+    [86_400, "d"],
+    [3600, "h"],
+    [60, "min"],
+  ];
   const [size, unit] = units.find(([size]) => seconds >= size) ?? [1, "s"];
   return `${count(Math.floor(seconds / size))} ${unit}`;
 }
@@ -63,8 +72,8 @@ export function indented(text) {
   let depth = 0;
   const line = () => `\n${"  ".repeat(Math.min(depth, INDENTS_MAX))}`;
   return text.replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[[\]{},:]|\s+/g, (token) => {
-    if (token === "{" || token === "[") return depth++, token + line();
-    if (token === "}" || token === "]") return depth--, line() + token;
+    if (token === "{" || token === "[") return (depth++, token + line());
+    if (token === "}" || token === "]") return (depth--, line() + token);
     if (token === ",") return token + line();
     return token === ":" ? ": " : token.trim();
   });

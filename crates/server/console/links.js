@@ -25,7 +25,8 @@ export const route = {
   topic: (namespace, topic) => address("api/v1/topics", namespace, [topic]),
   messages: (namespace, topic, query) =>
     address("api/v1/topics", namespace, [topic, "messages"], query),
-  traces: (namespace, topic, session) => address("api/v1/traces", namespace, [], { topic, session }),
+  traces: (namespace, topic, session) =>
+    address("api/v1/traces", namespace, [], { topic, session }),
   trace: (namespace, topic, id, view) => address("api/v1/traces", namespace, [id], { topic, view }),
 };
 

@@ -7,10 +7,12 @@ const USUAL = "public/default";
 
 /** Topics that the login may read in namespaces that it may not. */
 export function grantedTopics(broker) {
-  return broker.grantedTopics.filter((name) => !name.startsWith("non-persistent:")).map((name) => {
-    const [tenant, namespace, ...topic] = name.replace("persistent://", "").split("/");
-    return { namespace: `${tenant}/${namespace}`, topic: topic.join("/") };
-  });
+  return broker.grantedTopics
+    .filter((name) => !name.startsWith("non-persistent:"))
+    .map((name) => {
+      const [tenant, namespace, ...topic] = name.replace("persistent://", "").split("/");
+      return { namespace: `${tenant}/${namespace}`, topic: topic.join("/") };
+    });
 }
 
 function visibleNamespaces(broker) {
@@ -28,5 +30,13 @@ export function firstNamespace(broker, recent) {
 export function namespacePicker(broker, chosen, linkTo) {
   const names = [...new Set([...visibleNamespaces(broker), chosen])];
   const onchange = ({ target }) => location.assign(linkTo(target.value));
-  return h("label", "Namespace", choice({ name: "namespace", onchange }, names.map((name) => [name, name]), chosen));
+  return h(
+    "label",
+    "Namespace",
+    choice(
+      { name: "namespace", onchange },
+      names.map((name) => [name, name]),
+      chosen,
+    ),
+  );
 }

@@ -13,7 +13,9 @@ export function overviewPage({ broker, pulse, signal }) {
   const refresh = () => patch(body, content(pulse));
   pulse.addEventListener("beat", refresh, { signal });
   refresh();
-  const about = broker.isSuper ? `Live traffic of ${broker.cluster}` : "Live traffic of the namespaces that you may read";
+  const about = broker.isSuper
+    ? `Live traffic of the cluster “${broker.cluster}”`
+    : "Live traffic of the namespaces that you may read";
   return [heading({ title: "Overview", about }), body];
 }
 
@@ -35,43 +37,78 @@ function content({ broker, samples }) {
     ]),
     namespaceTable(broker),
     granted.length > 0 && grants(granted),
-    card("Where clients connect", null, table([
-      column("Protocol", ([name]) => name),
-      column("Address", ([, url]) => h("code", url)),
-    ], addresses(broker))),
+    card(
+      "Where clients connect",
+      null,
+      h(
+        "dl.doors",
+        addresses(broker).map(([name, url]) => h("div", h("dt", name), h("dd.mono", url))),
+      ),
+    ),
   ];
 }
 
 function charts(broker, samples) {
-  const flow = (title, tone, field, volume) => chart({
-    title, samples, format: rate, unit: "/s",
-    series: [{ field, tone, label: "per second" }],
-    aside: volume !== undefined && `${bytes(volume)}/s`,
-  });
-  return h("div.charts",
+  const flow = (title, tone, field, volume) =>
+    chart({
+      title,
+      samples,
+      format: rate,
+      unit: "/s",
+      series: [{ field, tone, label: "per second" }],
+      aside: volume !== undefined && `${bytes(volume)}/s`,
+    });
+  return h(
+    "div.charts",
     flow("Messages in", "in", "messagesIn", samples.at(-1).bytesIn),
     flow("Messages out", "out", "messagesOut", samples.at(-1).bytesOut),
-    broker.commitLatency && chart({
-      title: "Commit latency", samples, format: duration,
-      series: [{ field: "p50", tone: "median", label: "P50" }, { field: "p99", tone: "tail", label: "P99" }],
-      aside: broker.isClustered && "this broker",
-    }));
+    broker.commitLatency &&
+      chart({
+        title: "Commit latency",
+        samples,
+        format: duration,
+        series: [
+          { field: "p50", tone: "median", label: "P50" },
+          { field: "p99", tone: "tail", label: "P99" },
+        ],
+        aside: broker.isClustered && "this broker",
+      }),
+  );
 }
 
 function namespaceTable({ namespaces, namespaceCount }) {
   const isCut = namespaceCount > namespaces.length;
-  const aside = isCut && `The first ${namespaces.length} of ${plural(namespaceCount, "namespace")}, as are the figures above`;
-  return card("Namespaces", aside, table([
-    column("Name", ({ name }) => h("a", { href: page.topics(name) }, name)),
-    numbers("Topics and partitions", (one) => count(one.parts)),
-    numbers("Messages in", (one) => count(one.in.messages)),
-    numbers("Messages out", (one) => count(one.out.messages)),
-    numbers("Backlog", (one) => backlog(one.backlog)),
-    numbers("Stored", (one) => bytes(one.storedBytes)),
-  ], namespaces));
+  const aside =
+    isCut &&
+    `The first ${namespaces.length} of ${plural(namespaceCount, "namespace")}, as are the figures above`;
+  return card(
+    "Namespaces",
+    aside,
+    table(
+      [
+        column("Name", ({ name }) => h("a", { href: page.topics(name) }, name)),
+        numbers("Topics and partitions", (one) => count(one.parts)),
+        numbers("Messages in", (one) => count(one.in.messages)),
+        numbers("Messages out", (one) => count(one.out.messages)),
+        numbers("Backlog", (one) => backlog(one.backlog)),
+        numbers("Stored", (one) => bytes(one.storedBytes)),
+      ],
+      namespaces,
+    ),
+  );
 }
 
-const grants = (topics) => card("Topics granted to you", null, table([
-  column("Topic", ({ namespace, topic }) => h("a", { href: page.topic(namespace, topic) }, topic)),
-  column("Namespace", ({ namespace }) => namespace),
-], topics));
+const grants = (topics) =>
+  card(
+    "Topics granted to you",
+    null,
+    table(
+      [
+        column("Topic", ({ namespace, topic }) =>
+          h("a", { href: page.topic(namespace, topic) }, topic),
+        ),
+        column("Namespace", ({ namespace }) => namespace),
+      ],
+      topics,
+    ),
+  );

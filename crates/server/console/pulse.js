@@ -1,8 +1,11 @@
 // Polls the broker's overview on every page, and turns its counters into recent rates.
 
-import { get, repeat } from "./api.js";
+import { get, repeat, sleep } from "./api.js";
 
 const INTERVAL_MILLIS = 1000;
+/** A broker that is slow to answer, for its many namespaces or its load, is asked less often. */
+const REST_FACTOR = 4;
+const REST_MILLIS_MAX = 8000;
 const PATIENCE_MILLIS = 10_000;
 export const HISTORY_MILLIS = 120_000;
 /** Few commits fall into one interval, and their percentiles would jump about. */
@@ -19,9 +22,11 @@ export class Pulse extends EventTarget {
   start(signal) {
     const poll = async () => {
       const limit = AbortSignal.any([signal, AbortSignal.timeout(PATIENCE_MILLIS)]);
+      const askedAt = Date.now();
       this.broker = await get("api/v1/overview", limit);
       this.#note({ time: Date.now(), ...this.broker });
       this.dispatchEvent(new Event("beat"));
+      await sleep(Math.min(REST_FACTOR * (Date.now() - askedAt), REST_MILLIS_MAX));
     };
     repeat(signal, INTERVAL_MILLIS, poll, (refusal) => {
       this.#polls = [];
@@ -59,7 +64,8 @@ function rates(before, now) {
 function latencies(before, now) {
   if (!before.commitLatency || !now.commitLatency) return {};
   const counts = now.commitLatency.map(([, count], index) =>
-    Math.max(0, count - before.commitLatency[index][1]));
+    Math.max(0, count - before.commitLatency[index][1]),
+  );
   const total = counts.reduce((sum, count) => sum + count, 0);
   const percentile = (share) => {
     let seen = 0;

@@ -19,11 +19,16 @@ export class Stream {
 
   /** Each connection, also of a later call, begins after the last event that was passed on. */
   follow(signal) {
-    return repeat(signal, RETRY_MILLIS, () => this.#connect(signal), (refusal) => {
-      if (!STALE_CURSOR.includes(refusal.status)) return this.listener.onBreak(refusal);
-      this.#lastId = "";
-      this.listener.onReset();
-    });
+    return repeat(
+      signal,
+      RETRY_MILLIS,
+      () => this.#connect(signal),
+      (refusal) => {
+        if (!STALE_CURSOR.includes(refusal.status)) return this.listener.onBreak(refusal);
+        this.#lastId = "";
+        this.listener.onReset();
+      },
+    );
   }
 
   async #connect(signal) {

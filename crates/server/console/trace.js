@@ -7,15 +7,28 @@ import { TRACES_TOPIC, page, route } from "./links.js";
 import { stepPane } from "./step.js";
 import { outcome } from "./traces.js";
 import { Waterfall } from "./waterfall.js";
-import { card, column, figures, heading, meter, numbers, problem, table } from "./widgets.js";
+import {
+  card,
+  column,
+  figures,
+  heading,
+  meter,
+  notice,
+  numbers,
+  problem,
+  table,
+} from "./widgets.js";
 
 const INTERVAL_MILLIS = 2000;
 /** Polls without a new span before we stop. The root usually comes last. */
-const QUIET_POLLS = { withRoot: 3, withoutRoot: 150 };
+const QUIET_POLLS = { withRoot: 3, withoutRoot: 60 };
 
 export function tracePage({ namespace, rest: [id], query, signal }) {
   const topic = query.get("topic") || TRACES_TOPIC;
-  const crumbs = [["Traces", page.traces()], [namespace, page.traces(namespace, topic)]];
+  const crumbs = [
+    ["Traces", page.traces()],
+    [namespace, page.traces(namespace, topic)],
+  ];
   const top = h("div.stack", heading({ title: "Trace", crumbs, about: h("code", id) }));
   const [remark, tokens] = [h("div.stack", h("p.muted", "Loading…")), h("div.stack")];
   const pane = h("aside.card.step", { "aria-label": "Chosen span", tabindex: 0 });
@@ -25,26 +38,55 @@ export function tracePage({ namespace, rest: [id], query, signal }) {
     if (isByUser) history.replaceState(null, "", page.trace(namespace, topic, id, step.spanId));
   });
   const body = h("div.trace", { hidden: true }, waterfall.element, pane, tokens);
+  // On a narrow screen the pane lies below the waterfall, maybe out of sight.
+  waterfall.element.addEventListener("click", ({ target }) => {
+    if (target.closest(".span") && getComputedStyle(pane).position === "static")
+      pane.scrollIntoView();
+  });
   const report = (refusal) => patch(remark, problem(refusal));
-  const save = () => download(route.trace(namespace, topic, id), `${id}.json`, signal).catch(report);
+  const save = () =>
+    download(route.trace(namespace, topic, id), `${id}.json`, signal).catch(report);
 
   let [spans, quietPolls] = [0, 0];
   const refresh = async () => {
     const trace = await get(route.trace(namespace, topic, id, "steps"), signal);
     patch(remark);
-    if (trace.spans === spans) return ++quietPolls < QUIET_POLLS[trace.hasRoot ? "withRoot" : "withoutRoot"];
+    if (trace.spans === spans)
+      return ++quietPolls < QUIET_POLLS[trace.hasRoot ? "withRoot" : "withoutRoot"];
     [spans, quietPolls, body.hidden] = [trace.spans, 0, false];
-    const about = [h("code", trace.traceId), trace.service && ` · ${trace.service}`, ` · ${moment(trace.startMicros / 1000)}`];
+    const about = [
+      h("code", trace.traceId),
+      trace.service && ` · ${trace.service}`,
+      ` · ${moment(trace.startMicros / 1000)}`,
+    ];
     const controls = [
-      trace.session && h("a.button", { href: page.traces(namespace, topic, trace.session), title: trace.session }, "Its session"),
+      trace.session &&
+        h(
+          "a.button",
+          { href: page.traces(namespace, topic, trace.session), title: trace.session },
+          "Session",
+        ),
       h("a.button", { href: page.messages(namespace, topic, { key: trace.traceId }) }, "Messages"),
       h("button", { type: "button", onclick: save }, "Save as OTLP"),
     ];
-    top.replaceChildren(heading({ title: trace.name || "Trace", crumbs, about, controls }), summary(trace));
+    top.replaceChildren(
+      heading({ title: trace.name || "Trace", crumbs, about, controls }),
+      summary(trace),
+    );
     waterfall.show(trace);
     patch(tokens, trace.tokens.length > 0 && tokenTable(trace));
   };
   repeat(signal, INTERVAL_MILLIS, refresh, (refusal) => {
+    if (refusal.status === 404) {
+      patch(
+        remark,
+        notice(
+          "No such trace",
+          `No span in the topic ${topic} has this trace id. Exporters send in batches, so a new run can take some seconds to arrive.`,
+        ),
+      );
+      return ++quietPolls < QUIET_POLLS.withoutRoot;
+    }
     if (refusal.status || !spans) report(refusal);
     return ![400, 422].includes(refusal.status);
   });
@@ -58,23 +100,31 @@ async function download(path, name, signal) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-const summary = (trace) => figures([
-  ["Status", outcome(trace)],
-  ["Duration", micros(trace.durationMicros)],
-  ["Spans", count(trace.spans)],
-  ["Model calls", count(trace.tokens.reduce((sum, { calls }) => sum + calls, 0))],
-  ["Tokens in", count(trace.inputTokens)],
-  ["Tokens out", count(trace.outputTokens)],
-]);
+const summary = (trace) =>
+  figures([
+    ["Status", outcome(trace)],
+    ["Duration", micros(trace.durationMicros)],
+    ["Spans", count(trace.spans)],
+    ["Model calls", count(trace.tokens.reduce((sum, { calls }) => sum + calls, 0))],
+    ["Tokens in", count(trace.inputTokens)],
+    ["Tokens out", count(trace.outputTokens)],
+  ]);
 
 function tokenTable(trace) {
   const total = (one) => one.inputTokens + one.outputTokens;
-  return card("Tokens by agent and model", null, table([
-    column("Agent", (one) => one.agent),
-    column("Model", (one) => one.model),
-    numbers("Calls", (one) => count(one.calls)),
-    numbers("In", (one) => count(one.inputTokens)),
-    numbers("Out", (one) => count(one.outputTokens)),
-    numbers("Share", (one) => meter(total(one) / total(trace))),
-  ], trace.tokens.toSorted((one, other) => total(other) - total(one))));
+  return card(
+    "Tokens by agent and model",
+    null,
+    table(
+      [
+        column("Agent", (one) => one.agent),
+        column("Model", (one) => one.model),
+        numbers("Calls", (one) => count(one.calls)),
+        numbers("In", (one) => count(one.inputTokens)),
+        numbers("Out", (one) => count(one.outputTokens)),
+        numbers("Share", (one) => meter(total(one) / total(trace))),
+      ],
+      trace.tokens.toSorted((one, other) => total(other) - total(one)),
+    ),
+  );
 }

@@ -9,8 +9,15 @@ export const kindBadge = ({ kind }) => h("span.badge.kind", kind ?? "SPAN");
 
 export class Waterfall {
   element = h("section.card.waterfall");
-  #rows = h("div", { role: "listbox", "aria-label": "Spans", onkeydown: (event) => this.#move(event) });
-  #more = h("button.small", { type: "button", onclick: () => this.#reveal(this.#rows.childElementCount) });
+  #rows = h("div", {
+    role: "listbox",
+    "aria-label": "Spans",
+    onkeydown: (event) => this.#move(event),
+  });
+  #more = h("button.small", {
+    type: "button",
+    onclick: () => this.#reveal(this.#rows.childElementCount),
+  });
   #trace;
   #wantedSpan;
   #shownSpan;
@@ -27,9 +34,16 @@ export class Waterfall {
     const ticks = [0, 0.5, 1].map((share) => h("span", micros(trace.durationMicros * share)));
     this.#trace = trace;
     this.#rows.replaceChildren();
-    this.element.replaceChildren(h("div.axis", h("h2", "Spans"), h("div.ticks", ticks)), this.#rows, this.#more);
+    this.element.replaceChildren(
+      h("div.axis", h("h2", "Spans"), h("div.ticks", ticks)),
+      this.#rows,
+      this.#more,
+    );
     if (!trace.steps.length) return;
-    const index = Math.max(0, trace.steps.findIndex(({ spanId }) => spanId === this.#wantedSpan));
+    const index = Math.max(
+      0,
+      trace.steps.findIndex(({ spanId }) => spanId === this.#wantedSpan),
+    );
     this.#choose(index, false);
     if (hadFocus) this.#rows.children[index].focus({ preventScroll: true });
   }
@@ -49,14 +63,25 @@ export class Waterfall {
     const bar = `left: ${percent(step.startMicros - this.#trace.startMicros)}; width: ${percent(step.durationMicros)}`;
     const [name, hasFailed] = [step.name.slice(0, 200), step.error != null];
     const onclick = () => this.#choose(index, true);
-    return h(hasFailed ? "div.span.failed" : "div.span",
-      { role: "option", "aria-selected": "false", tabindex: -1, "data-kind": step.kind ?? "", onclick },
-      h("span.label", { title: name },
+    return h(
+      hasFailed ? "div.span.failed" : "div.span",
+      {
+        role: "option",
+        "aria-selected": "false",
+        tabindex: -1,
+        "data-kind": step.kind ?? "",
+        onclick,
+      },
+      h(
+        "span.label",
+        { title: name },
         h("span.indent", { style: `--depth: ${step.depth}` }),
         kindBadge(step),
-        h("span.clip", name, hasFailed && " (failed)")),
+        h("span.clip", name, hasFailed && " (failed)"),
+      ),
       h("span.took", micros(step.durationMicros)),
-      h("span.track", h("span.bar", { style: bar })));
+      h("span.track", h("span.bar", { style: bar })),
+    );
   }
 
   #choose(index, isByUser) {
@@ -74,8 +99,16 @@ export class Waterfall {
   }
 
   #move(event) {
-    const [at, last] = [[...this.#rows.children].indexOf(event.target), this.#trace.steps.length - 1];
-    const next = { ArrowDown: at + 1, ArrowUp: at - 1, Home: 0, End: this.#rows.childElementCount - 1 }[event.key];
+    const [at, last] = [
+      [...this.#rows.children].indexOf(event.target),
+      this.#trace.steps.length - 1,
+    ];
+    const next = {
+      ArrowDown: at + 1,
+      ArrowUp: at - 1,
+      Home: 0,
+      End: this.#rows.childElementCount - 1,
+    }[event.key];
     if (next === undefined) return;
     event.preventDefault();
     this.#choose(Math.min(Math.max(next, 0), last), true);

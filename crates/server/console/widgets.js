@@ -12,12 +12,16 @@ const UNFOLDED_CHARS = 200_000;
 export function heading({ title, crumbs, about, controls }) {
   document.title = `${title.slice(0, 100)} · swarmlog`;
   const crumb = ([text, href]) => h("a", { href }, text);
-  return h("div.heading",
-    h("div",
+  return h(
+    "div.heading",
+    h(
+      "div",
       crumbs && h("nav.crumbs", { "aria-label": "Path" }, crumbs.map(crumb)),
       h("h1", title.slice(0, 300)),
-      about && h("p", about)),
-    controls && h("div.controls", controls));
+      about && h("p", about),
+    ),
+    controls && h("div.controls", controls),
+  );
 }
 
 export const card = (title, aside, ...body) =>
@@ -31,17 +35,37 @@ export const meter = (share) =>
   h("span.meter", h("span", { style: `width: ${(100 * share || 0).toFixed(1)}%` }));
 
 export const figures = (entries) =>
-  h("dl.card.figures", entries.filter(Boolean).map(([name, value]) =>
-    h("div", h("dt", name), h("dd", value))));
+  h(
+    "dl.card.figures",
+    entries.filter(Boolean).map(([name, value]) => h("div", h("dt", name), h("dd", value))),
+  );
 
 export const column = (title, cell) => ({ title, cell, style: "" });
 export const numbers = (title, cell) => ({ title, cell, style: ".number" });
 
 export const table = (columns, rows) =>
-  h("div.scroll", h("table",
-    h("thead", h("tr", columns.map(({ title, style }) => h(`th${style}`, { scope: "col" }, title)))),
-    h("tbody", rows.map((row) =>
-      h("tr", columns.map(({ cell, style }) => h(`td${style}`, cell(row) ?? dash())))))));
+  h(
+    "div.scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          columns.map(({ title, style }) => h(`th${style}`, { scope: "col" }, title)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) =>
+          h(
+            "tr",
+            columns.map(({ cell, style }) => h(`td${style}`, cell(row) ?? dash())),
+          ),
+        ),
+      ),
+    ),
+  );
 
 export const notice = (title, text, ...more) =>
   h("section.card.notice", h("div", h("h2", title), h("p", text)), more);
@@ -51,11 +75,14 @@ const sentence = (text) => text.replace(/^./, (first) => first.toUpperCase()).re
 export function problem({ status, message }) {
   const [title, advice] = {
     0: ["No connection", "The console keeps trying."],
-    403: ["This login may not see that", "Sign in with another token, or ask an admin of the tenant for the right to consume."],
+    403: [
+      "This login may not see that",
+      "Sign in with another token, or ask an admin of the tenant for the right to consume.",
+    ],
     404: ["Not found", ""],
     503: ["The broker is busy", "The console keeps trying."],
   }[status] ?? ["That did not work", ""];
-  const element = notice(title, `${sentence(message)} ${advice}`);
+  const element = notice(title, `${sentence(message)} ${advice}`.trim());
   element.role = "alert";
   return element;
 }
@@ -93,8 +120,13 @@ export function folded(selector, text) {
 }
 
 export const pairs = (entries) =>
-  h("dl.pairs", entries.map(([name, value]) =>
-    [h("dt", name), h("dd", typeof value === "string" ? folded("pre", value) : value)]));
+  h(
+    "dl.pairs",
+    entries.map(([name, value]) => [
+      h("dt", name),
+      h("dd", typeof value === "string" ? folded("pre", value) : value),
+    ]),
+  );
 
 /** `onSubmit` gets the values of the fields by their names. */
 export function form(selector, onSubmit, ...fields) {
@@ -106,5 +138,8 @@ export function form(selector, onSubmit, ...fields) {
 }
 
 export const choice = (attributes, options, chosen) =>
-  h("select", attributes, options.map(([value, text]) =>
-    h("option", { value, selected: value === chosen }, text)));
+  h(
+    "select",
+    attributes,
+    options.map(([value, text]) => h("option", { value, selected: value === chosen }, text)),
+  );
