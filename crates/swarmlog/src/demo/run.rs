@@ -59,7 +59,7 @@ pub fn plan(first_session: u32, number: u32, start: Micros) -> Vec<Emission> {
         Turn::Says("user", task.request),
         Turn::Calls(task.errands.iter().map(handoff).collect()),
     ];
-    let planned = run.call_model(&root, "plan", LARGE_MODEL, &turns, start);
+    let planned = run.call_model(&root, "plan", LARGE_MODEL, &turns, root.start);
     let mut reported = planned;
     for (index, errand) in task.errands.iter().enumerate() {
         let fails = index == 0 && number.is_multiple_of(FAILURE_PERIOD);

@@ -69,7 +69,7 @@ pub const TASKS: &[Task] = &[
                 tool: "search_policies",
                 arguments: r#"{"query":"damaged in transit","limit":1}"#,
                 result: r#"{"section":"4.2","days":30,"return_needed_above":"50.00 EUR"}"#,
-                report: "Section 4.2 gives a full refund within 30 days, with no return up to 50 EUR.",
+                report: "Section 4.2 refunds in full within 30 days, with no return up to 50 EUR.",
             },
         ],
         answer: "Yes. The teapot came three days ago, well within the 30 days for damaged goods, \
