@@ -16,15 +16,20 @@ const LENGTH_BYTES: usize = 5;
 pub fn json_to_protobuf(json: &[u8]) -> Result<Vec<u8>, serde_json::Error> {
     let json = json.strip_prefix(b"\xef\xbb\xbf").unwrap_or(json);
     let (mut reader, mut out) = (serde_json::Deserializer::from_slice(json), Vec::new());
+    reader.deserialize_any(Requests(&mut out, &mut false))?;
+    // Asking the reader for its end would count the lines so far, again after every request.
+    let is_closed = matches!(json.trim_ascii_end(), [.., b'}' | b']']);
     loop {
-        reader.deserialize_any(Requests(&mut out))?;
-        if reader.end().is_ok() {
-            return Ok(out);
+        let mut has_begun = false;
+        match reader.deserialize_any(Requests(&mut out, &mut has_begun)) {
+            Err(error) if error.is_eof() && is_closed && !has_begun => return Ok(out),
+            outcome => outcome?,
         }
     }
 }
 
-struct Requests<'a>(&'a mut Vec<u8>);
+/// The flag is set once an object or an array is opened.
+struct Requests<'a>(&'a mut Vec<u8>, &'a mut bool);
 
 impl<'de> DeserializeSeed<'de> for Requests<'_> {
     type Value = ();
@@ -42,11 +47,13 @@ impl<'de> Visitor<'de> for Requests<'_> {
     }
 
     fn visit_map<A: MapAccess<'de>>(self, map: A) -> Result<(), A::Error> {
+        *self.1 = true;
         put_fields(&REQUEST, map, self.0)
     }
 
     fn visit_seq<A: SeqAccess<'de>>(self, mut all: A) -> Result<(), A::Error> {
-        while all.next_element_seed(Requests(self.0))?.is_some() {}
+        *self.1 = true;
+        while all.next_element_seed(Requests(self.0, self.1))?.is_some() {}
         Ok(())
     }
 }

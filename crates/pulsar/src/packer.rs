@@ -109,7 +109,12 @@ impl Packing<'_> {
         }
         let room = message_bytes_max - HEAD_BYTES_MAX - message.metadata.encoded_len();
         let mut whole = Packed::single(message, &MessageMetadata::default());
+        let plain = whole.payload.clone();
         shrink(&mut whole)?;
+        // Kafka's readers get an empty batch for a chunk, and librdkafka aborts at a compressed one.
+        if whole.payload.len() > room {
+            (whole.metadata.compression, whole.payload) = (None, plain);
+        }
         let payload = std::mem::take(&mut whole.payload);
         let count = payload.len().div_ceil(room);
         if count > 1 {

@@ -27,7 +27,9 @@ mod traces;
 mod upload;
 
 use std::convert::Infallible;
+use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -82,13 +84,15 @@ async fn serve_on(broker: Arc<Broker>, socket: impl AsyncRead + AsyncWrite + Unp
 /// Both of OTLP's ports take both of its transports.
 pub async fn serve_otlp(broker: Arc<Broker>, stream: Stream, peer: Peer) {
     let socket: Box<dyn Socket> = match stream {
-        Stream::Plain(socket) => match timeout(READ_TIMEOUT, socket.readable()).await {
-            Ok(_) => Box::new(socket),
-            Err(_) => return,
-        },
+        Stream::Plain(socket) => Box::new(socket),
         Stream::Tls(socket) => socket,
     };
-    let service = service_fn(move |request| respond(broker.clone(), peer.clone(), request, true));
+    let has_asked = Arc::new(AtomicBool::new(false));
+    let asks = has_asked.clone();
+    let service = service_fn(move |request| {
+        asks.store(true, Ordering::Relaxed);
+        respond(broker.clone(), peer.clone(), request, true)
+    });
     let mut builder = auto::Builder::new(TokioExecutor::new());
     builder.http1().timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
     builder
@@ -97,9 +101,14 @@ pub async fn serve_otlp(broker: Arc<Broker>, stream: Stream, peer: Peer) {
         .keep_alive_interval(READ_TIMEOUT)
         .max_concurrent_streams(STREAMS_MAX)
         .max_frame_size(FRAME_BYTES_MAX);
-    if let Err(error) =
-        builder.serve_connection(TokioIo::new(Impatient::new(socket)), service).await
-    {
+    let mut serving = pin!(builder.serve_connection(TokioIo::new(Impatient::new(socket)), service));
+    // Hyper waits without limit for the bytes that tell the two transports apart.
+    let served = match timeout(READ_TIMEOUT, &mut serving).await {
+        Ok(served) => served,
+        Err(_) if has_asked.load(Ordering::Relaxed) => serving.await,
+        Err(_) => return,
+    };
+    if let Err(error) = served {
         tracing::debug!(%error, "an OTLP connection has ended");
     }
 }
@@ -112,20 +121,23 @@ fn respond(
     is_otlp: bool,
 ) -> BoxFuture<'static, Result<Response, Infallible>> {
     Box::pin(async move {
-        let (head, body) = request.into_parts();
+        let (head, mut body) = request.into_parts();
         let answer = async {
-            match is_otlp || head.uri.path() == otlp::PATH {
-                true => otlp::answer(&broker, &peer, &head, body).await,
-                false => {
-                    answer(&broker, &peer, &head, body).await.unwrap_or_else(Failure::into_response)
-                }
+            let path = head.uri.path().trim_end_matches('/');
+            if is_otlp || path == otlp::PATH {
+                return otlp::answer(&broker, &peer, &head, body).await;
             }
+            let outcome = answer(&broker, &peer, &head, &mut body).await;
+            if outcome.is_err() && path.ends_with("/messages") {
+                upload::discard(body).await;
+            }
+            outcome.unwrap_or_else(Failure::into_response)
         };
         Ok(origins::guard(&broker.config.allowed_origins, &head, answer).await)
     })
 }
 
-async fn answer(broker: &Arc<Broker>, peer: &Peer, head: &Parts, mut body: Incoming) -> Outcome {
+async fn answer(broker: &Arc<Broker>, peer: &Peer, head: &Parts, body: &mut Incoming) -> Outcome {
     if let Some(cluster) = broker.cluster.as_ref().filter(|_| head.uri.path() == PEER_PATH) {
         if !head.headers.get(AUTHORIZATION).is_some_and(|pass| cluster.admits_peer(pass.as_bytes()))
         {
@@ -155,9 +167,8 @@ async fn answer(broker: &Arc<Broker>, peer: &Peer, head: &Parts, mut body: Incom
     }
     if is_for_messages {
         let encoding = Encoding::named(head.headers.get(CONTENT_ENCODING))?;
-        let upload = Upload::receive(broker, &mut body).await;
-        upload::discard(body).await;
-        let Upload { bytes, held } = upload?.expand(broker, encoding).await?;
+        let upload = Upload::receive(broker, body).await?;
+        let Upload { bytes, held } = upload.expand(broker, encoding).await?;
         (call.body, call.held) = (bytes, Some(held));
     } else {
         call.body = read(body, BODY_BYTES_MAX).await?;
@@ -194,7 +205,7 @@ fn log_in(
     broker.access.log_in(peer, password.as_deref().map(Proof::Password).or(token), None)
 }
 
-async fn read(body: Incoming, bytes_max: usize) -> Result<bytes::Bytes, Failure> {
+async fn read(body: &mut Incoming, bytes_max: usize) -> Result<bytes::Bytes, Failure> {
     match timeout(READ_TIMEOUT, Limited::new(body, bytes_max).collect()).await {
         Ok(Ok(body)) => Ok(body.to_bytes()),
         Ok(Err(error)) if error.is::<LengthLimitError>() => Err(Failure(

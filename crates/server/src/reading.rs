@@ -17,7 +17,7 @@ pub use self::cursor::Cursor;
 use self::hot_index::HotIndex;
 pub use self::opening::{Form, Found, Log};
 pub use self::reader::{Part, Reader};
-pub use self::tail::{Listener, Tails};
+pub use self::tail::{Listener, Rest, Tails};
 use crate::allowance::Allowance;
 use crate::broker::closing;
 use crate::translator::Translator;
@@ -51,10 +51,14 @@ impl Readers {
         }
     }
 
-    /// To be held while entries are fetched and opened.
-    async fn turn(&self) -> Answer<OwnedSemaphorePermit> {
+    /// To be held while entries are fetched and opened. Who waits for room must `shed` what it
+    /// holds, or readers could wait for each other.
+    async fn turn(&self, mut shed: impl FnMut()) -> Answer<OwnedSemaphorePermit> {
         loop {
-            self.allowance.room(ROOM_PATIENCE).await?;
+            if self.allowance.is_spent() {
+                shed();
+                self.allowance.room(ROOM_PATIENCE).await?;
+            }
             let turn = self.steps.clone().acquire_owned().await.map_err(|_| closing())?;
             if !self.allowance.is_spent() {
                 return Ok(turn);

@@ -11,6 +11,8 @@ use crate::rest::encode;
 use crate::terminal;
 
 const NAME_CHARS_MAX: usize = 60;
+/// A longer cell sticks out.
+const COLUMN_CHARS_MAX: usize = 300;
 const INDENT_MAX: usize = 20;
 
 #[derive(clap::Args)]
@@ -123,7 +125,8 @@ fn branches(steps: &[Step]) -> Vec<String> {
 fn table<const N: usize>(head: [&str; N], rows: impl Iterator<Item = [String; N]>) -> Vec<String> {
     let rows = Vec::from_iter([head.map(String::from)].into_iter().chain(rows));
     let width = |column: usize| rows.iter().map(|row| row[column].chars().count()).max();
-    let widths: [usize; N] = std::array::from_fn(|column| width(column).unwrap_or(0));
+    let widths: [usize; N] =
+        std::array::from_fn(|column| width(column).unwrap_or(0).min(COLUMN_CHARS_MAX));
     let line = |row: &[String; N]| {
         let cells = row.iter().zip(widths).map(|(cell, width)| format!("{cell:width$}  "));
         cells.collect::<String>().trim_end().to_owned()

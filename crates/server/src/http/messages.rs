@@ -3,6 +3,7 @@
 use std::io::{self, Write};
 use std::time::Duration;
 
+use hyper::StatusCode;
 use hyper::header::{ACCEPT, CACHE_CONTROL, HeaderName, HeaderValue};
 use serde_json::json;
 use swarmlog_model::{Answer, Refusal, RefusalKind, Right};
@@ -22,6 +23,7 @@ const END_HEADER: HeaderName = HeaderName::from_static("swarmlog-end");
 const END_BYTES_MAX: usize = 4 << 10;
 /// For the last line to be written before the connection is cut.
 const FAREWELL: Duration = Duration::from_millis(100);
+const SHED_INTERVAL: Duration = Duration::from_millis(100);
 
 pub async fn publish(mut call: Call) -> Outcome {
     let (body, held) = (std::mem::take(&mut call.body), call.held.take().expect("it was uploaded"));
@@ -44,13 +46,16 @@ pub async fn publish(mut call: Call) -> Outcome {
 }
 
 pub async fn read(call: Call) -> Outcome {
-    let (limit, selection) = (call.count("limit")?.unwrap_or(u64::MAX), call.select().await?);
+    let (limit, selection) = (call.count("limit")?.unwrap_or(u64::MAX), call.select().await);
     let follows =
         |kinds: &HeaderValue| kinds.to_str().is_ok_and(|it| it.contains(events::CONTENT_TYPE));
     if call.headers.get_all(ACCEPT).iter().any(follows) {
-        return events::follow(call, selection, limit);
+        return match selection.and_then(|selection| events::follow(call, selection, limit)) {
+            Err(Failure(StatusCode::SERVICE_UNAVAILABLE, reason)) => Ok(events::later(&reason)),
+            outcome => outcome,
+        };
     }
-    let Selection { parts, term, cursor } = selection;
+    let Selection { parts, term, cursor } = selection?;
     let reader = Reader::new(&call.broker, &parts, term, Form::Json);
     let mut end = Cursor::default();
     end.topic = cursor.topic;
@@ -87,9 +92,17 @@ impl Call {
         self.check(Right::Consume)
     }
 
-    pub async fn send(&self, pipe: &Pipe, chunk: Vec<u8>) -> Answer {
-        let chunk = self.broker.readers.allowance.share(chunk);
-        let place = pipe.reserve().await.map_err(|_| hung_up())?;
+    /// While a slow client keeps it waiting, `shed` makes room for other readers if they lack it.
+    pub async fn send(&self, pipe: &Pipe, chunk: Vec<u8>, mut shed: impl FnMut()) -> Answer {
+        let allowance = &self.broker.readers.allowance;
+        let chunk = allowance.share(chunk);
+        let place = loop {
+            match tokio::time::timeout(SHED_INTERVAL, pipe.reserve()).await {
+                Ok(place) => break place.map_err(|_| hung_up())?,
+                Err(_) if allowance.is_spent() => shed(),
+                Err(_) => {}
+            }
+        };
         self.check_still_reads().map(|()| place.send(Ok(chunk)))
     }
 }
@@ -108,7 +121,7 @@ struct Lines {
 impl Lines {
     async fn write_all(&mut self, mut chunk: Vec<u8>, pipe: &Pipe) -> Answer {
         while !chunk.is_empty() {
-            self.call.send(pipe, chunk).await?;
+            self.call.send(pipe, chunk, || self.reader.shed()).await?;
             chunk = tokio::select! {
                 chunk = self.next_chunk() => chunk?,
                 () = pipe.closed() => break,

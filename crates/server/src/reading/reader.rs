@@ -39,7 +39,7 @@ pub struct Reader {
     term: Option<Term>,
     form: Form,
     parts: Vec<Progress>,
-    /// Those that have a page, by the time of its first message.
+    /// Those that have a page or have shed it, by the time of its first message.
     heads: BTreeSet<(UnixMillis, usize)>,
     /// Those that have none, and may have more.
     headless: Vec<usize>,
@@ -65,17 +65,27 @@ impl Reader {
     /// The next message with its partition's index, if that needs no [`Self::step`].
     pub fn next_at_hand(&mut self) -> Option<(usize, Found)> {
         let (_, index) = self.headless.is_empty().then(|| self.heads.pop_first())??;
-        let found = self.parts[index].page.pop_front()?;
+        let found = self.parts[index].page.pop_front();
         self.file(index);
-        Some((index, found))
+        Some((index, found?))
     }
 
     /// Does a bounded amount of reading, or returns false if none is left. It must not be cancelled.
     pub async fn step(&mut self) -> Answer<bool> {
+        self.step_shedding(|| {}).await
+    }
+
+    /// For a caller that holds other messages, which it must `shed` when room is short.
+    pub async fn step_shedding(&mut self, mut shed: impl FnMut()) -> Answer<bool> {
         let Some(index) = self.headless.pop() else { return Ok(!self.heads.is_empty()) };
         let left = self.parts[index].left;
         if left.start < left.end {
-            let _turn = self.broker.readers.turn().await?;
+            let broker = self.broker.clone();
+            let shed_all = || {
+                self.shed();
+                shed();
+            };
+            let _turn = broker.readers.turn(shed_all).await?;
             if let Some(term) = self.term.as_ref().map(Term::hash) {
                 self.skip_misses(index, term).await?;
             }
@@ -89,6 +99,13 @@ impl Reader {
     pub fn position(&self, index: usize) -> Offset {
         let part = &self.parts[index];
         part.page.front().map_or(part.left.start, |found| found.offset)
+    }
+
+    /// Lets go of the pages. Each is read again when its turn comes.
+    pub fn shed(&mut self) {
+        for Progress { left, page, .. } in &mut self.parts {
+            left.start = std::mem::take(page).front().map_or(left.start, |found| found.offset);
+        }
     }
 
     fn file(&mut self, index: usize) {

@@ -46,6 +46,15 @@ struct Queue {
     is_broken: bool,
 }
 
+/// What lies behind the messages that were taken.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Rest {
+    Nothing,
+    Waiting,
+    /// The listener hears no more.
+    LeftOut,
+}
+
 /// Gets the messages that arrive in some partitions.
 pub struct Listener {
     ear: Arc<Ear>,
@@ -80,17 +89,37 @@ impl Listener {
         self.ear.has_news.notified().await;
     }
 
-    /// To be read before a take, which then has all that lies before them.
+    /// To be read before a take. If that leaves nothing, all before them has been taken.
     pub fn positions(&self) -> Vec<Offset> {
         self.tails.iter().map(|tail| *tail.position.lock()).collect()
     }
 
-    /// With whether they are the last, since something has been left out behind them.
-    pub fn take(&self) -> (VecDeque<(usize, Found)>, bool) {
-        let mut queue = self.ear.queue.lock();
-        queue.bytes = 0;
-        (std::mem::take(&mut queue.messages), queue.is_broken)
+    /// One message may pass `bytes_max`.
+    pub fn take(&self, bytes_max: usize) -> (Vec<(usize, Found)>, Rest) {
+        let (mut queue, mut taken, mut bytes) = (self.ear.queue.lock(), Vec::new(), 0);
+        while let Some(message) = queue.messages.pop_front_if(|_| bytes < bytes_max) {
+            bytes += weight(&message.1);
+            taken.push(message);
+        }
+        queue.bytes -= bytes;
+        if !queue.messages.is_empty() {
+            return (taken, Rest::Waiting);
+        }
+        queue.messages.shrink_to_fit();
+        (taken, if queue.is_broken { Rest::LeftOut } else { Rest::Nothing })
     }
+
+    /// Leaves out what is waiting.
+    pub fn shed(&self) {
+        let mut queue = self.ear.queue.lock();
+        if !queue.messages.is_empty() {
+            *queue = Queue { is_broken: true, ..Queue::default() };
+        }
+    }
+}
+
+fn weight(found: &Found) -> usize {
+    size_of::<Found>() + found.text.len()
 }
 
 impl Ear {
@@ -99,7 +128,7 @@ impl Ear {
         let mut queue = self.queue.lock();
         match found.filter(|_| !queue.is_broken && queue.bytes < QUEUE_BYTES_MAX) {
             Some(found) => {
-                queue.bytes += size_of::<Found>() + found.text.len();
+                queue.bytes += weight(&found);
                 queue.messages.push_back((index, found));
             }
             None => queue.is_broken = true,
