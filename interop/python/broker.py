@@ -21,6 +21,7 @@ DOORS = {
     "otlp-grpc": "otlpGrpcPort",
     "otlp-http": "otlpHttpPort",
 }
+ARCHIVES_AT_ONCE = "managedLedgerOffloadThresholdInSeconds=0"
 
 
 def require(program: str) -> None:
@@ -131,6 +132,12 @@ class BrokerProcess:
         restore = [os.environ["SWARMLOG_BIN"], "archive", "restore", *self._setup]
         subprocess.run(restore, check=True, timeout=PATIENCE_SECONDS)
         self._start_on_same_ports()
+
+    def empty_hot_tier(self) -> None:
+        """Needs an offload threshold of 0. The restart empties the caches."""
+        self.addresses.flush()
+        wait_for("an empty hot tier", lambda: self.addresses.metric("hot_bytes") == 0)
+        self.restart()
 
     def _start_on_same_ports(self) -> None:
         self._start([url.rsplit(":", 1)[1] for url in astuple(self.addresses)])

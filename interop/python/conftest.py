@@ -1,14 +1,16 @@
 """Gives each test a client and a topic of its own."""
 
 import uuid
+from contextlib import ExitStack
 
 import pulsar
 import pytest
 
-pytest.register_assert_rewrite("broker", "kafka_clients", "traffic")
+pytest.register_assert_rewrite("broker", "kafka_clients", "spans", "traffic", "web")
 
 from broker import BrokerProcess, running_broker  # noqa: E402
 from kafka_clients import Kafka  # noqa: E402
+from web import Web  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -29,6 +31,21 @@ def own_broker(tmp_path):
     process = BrokerProcess(tmp_path, "managedLedgerMaxSizePerLedgerMbytes=1")
     yield process
     process.stop()
+
+
+@pytest.fixture
+def start_broker(tmp_path):
+    """Starts a broker with the test's own settings."""
+    if running_broker():
+        pytest.skip("cannot configure a broker that we did not start")
+    with ExitStack() as stack:
+
+        def start(*settings):
+            process = BrokerProcess(tmp_path / "data", *settings)
+            stack.callback(process.stop)
+            return process
+
+        yield start
 
 
 @pytest.fixture
@@ -55,6 +72,13 @@ def kafka(broker, topic):
     kafka = Kafka(broker.kafka, topic)
     yield kafka
     kafka.close()
+
+
+@pytest.fixture
+def web(broker, topic):
+    if not broker.http:
+        pytest.skip("PULSAR_ADMIN_URL is not set")
+    return Web(broker.http, topic)
 
 
 @pytest.fixture
