@@ -22,19 +22,21 @@ NOT_ZERO = re.compile("[1-9]")
 
 
 @pytest.fixture(scope="module")
-def browser():
+def only_tab():
+    """A new window for each test would take longer than most of them."""
     if running_broker():
         pytest.skip("the console's tests start their own brokers")
     with chromium() as browser:
-        yield browser
+        yield Console(browser)
 
 
 @pytest.fixture
-def tab(browser):
-    console = Console(browser)
-    yield console
-    console.page.close()
-    assert console.faults == []
+def tab(only_tab):
+    only_tab.faults.clear()
+    only_tab.page.set_viewport_size({"width": 1200, "height": 700})
+    yield only_tab
+    only_tab.page.goto("about:blank")
+    assert only_tab.faults == []
 
 
 @pytest.fixture
