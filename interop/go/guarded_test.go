@@ -108,8 +108,14 @@ func (g guarded) badTokens() map[string]string {
 // callAs returns the status and the body. An empty token is not sent.
 func (g guarded) callAs(token, method, path, body string) (int, string) {
 	g.t.Helper()
+	return g.callWith(http.Header{}, token, method, path, body)
+}
+
+func (g guarded) callWith(header http.Header, token, method, path, body string) (int, string) {
+	g.t.Helper()
 	request, err := http.NewRequestWithContext(deadline(g.t), method, g.adminURL+path, strings.NewReader(body))
 	must(g.t, err)
+	request.Header = header
 	request.Header.Set("Content-Type", "application/json")
 	if token != "" {
 		request.Header.Set("Authorization", "Bearer "+token)

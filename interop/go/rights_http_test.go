@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net/http"
 	"regexp"
 	"slices"
@@ -12,7 +13,7 @@ import (
 )
 
 // shorthand names a route by what it acts on: a Subscription, Topic, Volatile (non-persistent) topic,
-// topic's schema Registry, Namespace or Quota.
+// topic's schema Registry or Messages, Namespace or Quota.
 var shorthand = strings.NewReplacer(
 	"/admin/v2/persistent/{tenant}/{namespace}/{topic}/subscription/{subscription}", "S",
 	"/admin/v2/persistent/{tenant}/{namespace}/{topic}", "T",
@@ -20,8 +21,26 @@ var shorthand = strings.NewReplacer(
 	"/admin/v2/schemas/{tenant}/{namespace}/{topic}", "R",
 	"/admin/v2/namespaces/{tenant}/{namespace}", "N",
 	"/api/v1/quotas/{tenant}", "Q",
+	"/api/v1/topics/{tenant}/{namespace}/{topic}/messages", "M",
 	"/admin/v2/", "",
 )
+
+const (
+	otlpPath  = "/v1/traces"
+	someTrace = "0123456789abcdef0123456789abcdef"
+)
+
+// spanNamed is an OTLP request. A span that comes again under a new name replaces the earlier.
+func spanNamed(name string) string {
+	return fmt.Sprintf(`{"resourceSpans":[{"scopeSpans":[{"spans":[
+		{"traceId":%q,"spanId":"0123456789abcdef","name":%q}]}]}]}`, someTrace, name)
+}
+
+// export sends spans to the victim's topic "traces".
+func (v victim) export(token, path, body string) (int, string) {
+	v.t.Helper()
+	return v.callWith(http.Header{"Swarmlog-Topic": {v.namespace() + "/traces"}}, token, "POST", path, body)
+}
 
 const (
 	someRetention    = `{"retentionTimeInMinutes":4321,"retentionSizeInMB":-1}`
@@ -55,6 +74,8 @@ var settable = map[string]string{
 var otherWrites = map[string]string{
 	"PUT tenants/{tenant}": tenantRunBy("rival"), "POST tenants/{tenant}": tenantRunBy("rival"),
 	"DELETE tenants/{tenant}": "", "POST /api/v1/archive/flush": "",
+
+	"POST M": `{"value":"fresh"}`, "POST " + otlpPath: spanNamed("fresh"),
 
 	"PUT N": "{}", "DELETE N": "", "PUT N/unload": "", "POST N/clearBacklog": "",
 	"POST N/clearBacklog/{subscription}": "",
@@ -98,6 +119,7 @@ func (v victim) fill(r rule, text string) string {
 		"{cluster}", "standalone", "{tenant}", v.tenant, "{namespace}", "agents", "{topic}", topic,
 		"{subscription}", "billing", "{role}", "guest", "{ledger}", fmt.Sprint(v.ledger), "{entry}", "0",
 		"{position}", "1", "{count}", "1", "{time}", "1", "{seconds}", "0", "{version}", "0",
+		"{trace}", someTrace, "{file}", "index.html",
 	)...).Replace(text)
 }
 
@@ -133,15 +155,31 @@ func (v victim) httpProbe(r rule) probe {
 		same(v.t, row{status}, http.StatusNotFound)
 		query, slashes = "?force=true", []string{""}
 	}
+	if r.name == "/" {
+		slashes = []string{""}
+	}
 	p := probe{changes: r.isWrite()}
 	for _, slash := range slashes {
 		p.forms = append(p.forms, func(v victim, token string) outcome {
-			status, text := v.callAs(token, r.method, v.pathOf(r)+slash+query, v.fill(r, body))
+			var status int
+			var text string
+			path, wanted := v.pathOf(r)+slash+query, []string{"reason"}
+			if r.name == otlpPath {
+				status, text = v.export(token, path, body)
+				wanted = []string{"code", "message"}
+			} else {
+				status, text = v.callAs(token, r.method, path, v.fill(r, body))
+			}
+			if r.name == "/api/v1/overview" {
+				// Outsiders are shown namespaces of their own. The secret here is the victim's.
+				text = strings.NewReplacer(hush, "", v.namespace(), hush).Replace(text)
+			}
 			if status/100 == 2 {
 				return outcome{served, text}
 			}
-			var reply map[string]string
-			if json.Unmarshal([]byte(text), &reply) != nil || len(reply) != 1 || reply["reason"] == "" {
+			var reply map[string]any
+			if json.Unmarshal([]byte(text), &reply) != nil || reply["reason"] == "" ||
+				!slices.Equal(slices.Sorted(maps.Keys(reply)), wanted) {
 				return outcome{fmt.Sprint("status ", status, " and not just a reason"), text}
 			}
 			verdict := map[int]string{http.StatusUnauthorized: noLogin, http.StatusForbidden: noRight}[status]
@@ -182,7 +220,7 @@ var unlistedPaths = []string{
 	"/admin/schemas/{tenant}/standalone/{namespace}/{topic}/schema",
 	"/admin/v3/transactions/coordinatorStats",
 	"/topics/persistent/{tenant}/{namespace}/{topic}",
-	"/",
+	"/v1/metrics",
 }
 
 func TestRightsListEveryRoute(t *testing.T) {
@@ -216,7 +254,7 @@ func TestRightsListEveryRoute(t *testing.T) {
 					same(t, row{path, status}, path, asGet)
 					continue
 				}
-				saysSo := method == "HEAD" || strings.Contains(text, "support")
+				saysSo := method == "HEAD" || strings.Contains(text, "support") || name == otlpPath
 				if !((status == 404 || status == 405) && saysSo || status == 401 && token == "") {
 					t.Errorf("%s %s is not in the table, and got %d %.200s", method, path, status, text)
 				}

@@ -171,9 +171,11 @@ func TestRightsAreNotTooWeak(t *testing.T) {
 		switch target := shorthand.Replace(r.name); {
 		case r.isWrite() && (target == "N/publishRate" || target == "N/dispatchRate" || target[0] == 'Q'):
 			needs = holders["Super"]
-		case strings.Contains(r.name, "subscription/"), target == "GET_TOPICS_OF_NAMESPACE":
+		case strings.Contains(r.name, "subscription/"), target == "GET_TOPICS_OF_NAMESPACE",
+			r.method == "GET" && (strings.HasPrefix(r.name, "/api/v1/topics/") || strings.HasPrefix(r.name, "/api/v1/traces/")):
 			needs = holders["Consume"]
-		case r.method == "POST" && target == "R/schema", target == "GET_OR_CREATE_SCHEMA":
+		case r.method == "POST" && target == "R/schema", target == "GET_OR_CREATE_SCHEMA",
+			r.method == "POST" && (target == "M" || target == otlpPath):
 			needs = holders["Produce"]
 		case r.isWrite():
 			needs = holders["Admin"]
@@ -187,5 +189,6 @@ func TestRightsAreNotTooWeak(t *testing.T) {
 		}
 	}
 	slices.Sort(open)
-	same(t, row{open}, "[ApiVersions CONNECT GET /admin/v2/brokers/health SaslAuthenticate SaslHandshake]")
+	same(t, row{open},
+		"[ApiVersions CONNECT GET / GET /admin/v2/brokers/health GET /console/{file} SaslAuthenticate SaslHandshake]")
 }

@@ -18,7 +18,7 @@ const hush = "hush"
 //
 // Its topic "events" has three messages, of which the subscription "billing" has acknowledged one.
 // The topic "parted" has two partitions. Both have non-persistent namesakes. The topic "typed" has a
-// schema. The group "idle" has an offset, and "busy" has a member.
+// schema, and "traces" a span. The group "idle" has an offset, and "busy" has a member.
 type victim struct {
 	guarded
 	tenant string
@@ -44,7 +44,9 @@ func (g guarded) newVictim(number int, table []rule) victim {
 	g.t.Helper()
 	v, root := victim{guarded: g, tenant: fmt.Sprint("victim-", number)}, g.token(superUser)
 	v.stored = slices.DeleteFunc(slices.Clone(table), func(r rule) bool {
-		return r.method != "GET" || !strings.Contains(r.name, "tenant")
+		// The console's figures repeat the statistics, and drift in ways of their own.
+		isForConsole := strings.HasPrefix(r.name, "/api/v1/topics/") && !strings.HasSuffix(r.name, "/messages")
+		return r.method != "GET" || !strings.Contains(r.name, "tenant") || isForConsole
 	})
 	namespace := g.newTenant(v.tenant, "owner", hush+"-owner")
 	g.grant(namespacePath(namespace), "producer", mayProduce)
@@ -57,6 +59,8 @@ func (g guarded) newVictim(number int, table []rule) victim {
 	g.operate("PUT", "/admin/v2/non-persistent/"+namespace+"/parted/partitions", "2")
 	g.operate("PUT", topicPath(namespace, "typed"), "")
 	g.operate("POST", "/admin/v2/schemas/"+namespace+"/typed/schema", schemaUpload(hush))
+	status, _ := v.export(root, otlpPath, spanNamed(hush))
+	same(g.t, row{status}, 200)
 
 	// These clients stay, so an unload or a termination shows. They have the ids that the probes use.
 	g.pulsarAs(root).send(producerFrame(fullName(namespace, "parted-partition-0"))).gets(cmdProducerSuccess)
