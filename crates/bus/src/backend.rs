@@ -33,7 +33,7 @@ const PAUSE_MAX: Duration = Duration::from_secs(2);
 #[async_trait]
 pub trait Backend: Send + Sync {
     /// Connects, calls [`Outbox::begin`], and then passes batches on and confirms them in order.
-    /// An error of the kind `Rejected` means that the oldest unconfirmed batch will never be taken.
+    /// An error of the kind `Rejected` means that the oldest unconfirmed batch is not taken as it is.
     async fn produce(&self, topic: &str, outbox: &mut Outbox) -> Result<Infallible, Error>;
 
     /// Joins the group, calls [`Inbox::begin`], and then pushes messages in and acknowledges those
@@ -47,6 +47,13 @@ pub trait Backend: Send + Sync {
 
 /// Checks the settings, within the bus's runtime. It connects to nothing.
 pub fn open(config: &Config) -> Result<Arc<dyn Backend>, Error> {
+    // Before a list is split, which could cut a password off from its `@`.
+    if config.address.contains('@') && !matches!(config.kind, Kind::Memory | Kind::Embedded) {
+        let address = config.shown_address();
+        return Err(Error::invalid(format!(
+            "{address:?} has a login, which an address cannot carry"
+        )));
+    }
     match config.kind {
         #[cfg(feature = "memory")]
         Kind::Memory => Ok(Arc::new(memory::Memory::default())),

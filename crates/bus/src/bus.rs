@@ -7,8 +7,10 @@ use std::time::Duration;
 use tokio::runtime::{Builder, Handle, Runtime};
 
 use crate::backend::{self, Backend};
+use crate::pending::SERVES_A_BUS;
 use crate::{
-    Config, Consumer, Delivery, Error, Event, Feed, HandlerError, Pending, Producer, Reader,
+    Config, Consumer, Delivery, Error, Event, Feed, HandlerError, NotForwarded, Pending, Producer,
+    Reader,
 };
 
 /// For the first connection of a producer or a consumer.
@@ -70,6 +72,7 @@ impl Bus {
         }
         let mut builder = Builder::new_multi_thread();
         builder.worker_threads(config.threads).thread_name("swarmlog-bus").enable_all();
+        builder.on_thread_start(|| SERVES_A_BUS.set(true));
         let threads = Threads(Some(builder.build().map_err(Error::unavailable)?));
         let runtime = threads.0.as_ref().expect("it was just made").handle().clone();
         let backend = {
@@ -88,6 +91,8 @@ impl Bus {
     /// one, and a payload into the two empty buffers, or returns false to skip it. It runs on the
     /// bus's threads, so it must not block. If it panics, the feed ends, and its
     /// flush says so.
+    ///
+    /// If the first connection fails, the error gives the reader back, with nothing read.
     ///
     /// ```
     /// # #[cfg(feature = "memory")] {
@@ -111,7 +116,7 @@ impl Bus {
         reader: Reader,
         topic: &str,
         mut encode: impl FnMut(Event, &mut Vec<u8>, &mut Vec<u8>) -> bool + Send + 'static,
-    ) -> Pending<Result<Feed, Error>> {
+    ) -> Pending<Result<Feed, NotForwarded>> {
         let (mut key, mut payload) = (Vec::new(), Vec::new());
         let encode = move |event: Event, bytes: &mut Vec<u8>| {
             key.clear();

@@ -60,6 +60,29 @@ impl FromStr for Kind {
     }
 }
 
+/// SASL/PLAIN for `kafka`, and the access and secret keys for `rmq`.
+#[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Login {
+    /// Or the access key.
+    pub user: String,
+    /// `Debug` does not show it.
+    pub secret: String,
+}
+
+impl Login {
+    /// For [`Config::login`].
+    pub fn new(user: impl Into<String>, secret: impl Into<String>) -> Self {
+        Self { user: user.into(), secret: secret.into() }
+    }
+}
+
+impl fmt::Debug for Login {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Login").field("user", &self.user).finish_non_exhaustive()
+    }
+}
+
 /// The settings of a [`Bus`](crate::Bus).
 #[derive(Clone)]
 #[non_exhaustive]
@@ -70,8 +93,8 @@ pub struct Config {
     pub address: String,
     /// A JWT, for `pulsar`.
     pub token: Option<String>,
-    /// A user and a secret: SASL/PLAIN for `kafka`, and the access and secret keys for `rmq`.
-    pub login: Option<(String, String)>,
+    /// For `kafka` and `rmq`.
+    pub login: Option<Login>,
     /// A PEM file of the authorities for `pulsar+ssl://`. Without it, the system's are trusted.
     pub trusted_certificates: Option<PathBuf>,
     /// For how long `embedded` keeps what is handled; [`Duration::MAX`] is for ever. Without it,
@@ -113,13 +136,19 @@ impl Config {
     /// | Ours | Coze Studio's | Sets |
     /// |---|---|---|
     /// | `SWARMLOG_BUS` | `COZE_MQ_TYPE` | [`Self::kind`] |
-    /// | `SWARMLOG_BUS_ADDRESS` | `MQ_NAME_SERVER` | [`Self::address`] |
+    /// | `SWARMLOG_BUS_ADDRESS` | `MQ_NAME_SERVER`, but not for `embedded` | [`Self::address`] |
     /// | `SWARMLOG_BUS_TOKEN` | `PULSAR_JWT_TOKEN` | [`Self::token`] |
     /// | `SWARMLOG_BUS_USER` | `RMQ_ACCESS_KEY`, for `rmq` only | [`Self::login`] |
     /// | `SWARMLOG_BUS_SECRET` | `RMQ_SECRET_KEY`, for `rmq` only | [`Self::login`] |
     /// | `SWARMLOG_TLS_TRUST_CERTS` | | [`Self::trusted_certificates`] |
     pub fn from_env() -> Result<Self, Error> {
         Self::from_variables(|name| std::env::var_os(name))
+    }
+
+    /// What precedes an `@` may be a password.
+    pub(crate) fn shown_address(&self) -> String {
+        let address = &self.address;
+        address.rsplit_once('@').map_or_else(|| address.clone(), |(_, rest)| format!("***@{rest}"))
     }
 
     fn from_variables(get: impl Fn(&str) -> Option<OsString>) -> Result<Self, Error> {
@@ -141,16 +170,23 @@ impl Config {
         let (name, kind) =
             first_of(&KIND)?.ok_or_else(|| unset(KIND, format!("one of {}", Kind::names())))?;
         let kind = kind.parse().map_err(|error| Error::invalid(format!("{name}: {error}")))?;
-        let address = match (value_of(&ADDRESS)?, kind) {
+        // A broker's address would pass for the name of a directory.
+        let names = ..1 + usize::from(kind != Kind::Embedded);
+        let address = match (value_of(&ADDRESS[names])?, kind) {
             (Some(address), _) => address,
             (None, Kind::Memory) => String::new(),
-            (None, Kind::Embedded) => return Err(unset(ADDRESS, "a data directory".into())),
+            (None, Kind::Embedded) => {
+                return Err(Error::invalid(format!(
+                    "{} is not set; give a data directory",
+                    ADDRESS[0]
+                )));
+            }
             (None, _) => return Err(unset(ADDRESS, format!("the address for {kind}"))),
         };
         // One file often holds every back end's secrets, and none may go to another's server.
         let names = ..1 + usize::from(kind == Kind::Rmq);
         let login = match (value_of(&USER[names])?, value_of(&SECRET[names])?) {
-            (Some(user), Some(secret)) => Some((user, secret)),
+            (Some(user), Some(secret)) => Some(Login::new(user, secret)),
             (None, None) => None,
             (Some(_), None) => return Err(unset(SECRET, "the user's secret".into())),
             (None, Some(_)) => return Err(unset(USER, "the secret's user".into())),
@@ -174,7 +210,10 @@ fn plain(value: &str) -> &str {
 impl fmt::Debug for Config {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut shown = f.debug_struct("Config");
-        shown.field("kind", &self.kind).field("address", &self.address).finish_non_exhaustive()
+        shown
+            .field("kind", &self.kind)
+            .field("address", &self.shown_address())
+            .finish_non_exhaustive()
     }
 }
 

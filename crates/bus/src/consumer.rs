@@ -3,6 +3,7 @@
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::thread::{self, ThreadId};
 use std::time::{Duration, Instant};
 
 use parking_lot::MutexGuard;
@@ -43,12 +44,13 @@ struct Names {
 
 /// One member of a group. [`Bus::subscribe`](crate::Bus::subscribe) makes one.
 ///
-/// Dropping it closes it, which blocks for up to 10 s.
+/// Dropping it closes it, which blocks for up to 10 s, except in its own handler.
 #[must_use = "dropping it ends the subscription"]
 pub struct Consumer {
     engine: Arc<Engine>,
     names: Arc<Names>,
     desk: Arc<Desk>,
+    handler_thread: ThreadId,
     task: Option<JoinHandle<Result<(), Error>>>,
 }
 
@@ -62,15 +64,17 @@ impl Consumer {
         let names = Arc::new(Names { topic: topic.into(), group: group.into() });
         let desk = Arc::<Desk>::default();
         let (own_names, own_desk) = (names.clone(), desk.clone());
-        let thread = std::thread::Builder::new()
+        let thread = thread::Builder::new()
             .name("swarmlog-handler".into())
             .spawn(move || handle_all(&own_names, &own_desk, handler));
-        if let Err(error) = thread {
-            return Pending::new(async move { Err(Error::unavailable(error)) });
-        }
+        let handler_thread = match thread {
+            Ok(thread) => thread.thread().id(),
+            Err(error) => return Pending::new(async move { Err(Error::unavailable(error)) }),
+        };
         let task =
             Some(engine.runtime.spawn(run(engine.backend.clone(), names.clone(), desk.clone())));
-        let consumer = Self { engine: engine.clone(), names, desk: desk.clone(), task };
+        let consumer =
+            Self { engine: engine.clone(), names, desk: desk.clone(), handler_thread, task };
         let started = engine.run(async move {
             _ = timeout(START_TIME_MAX, desk.begun.notified()).await;
             let queue = desk.queue.lock();
@@ -87,6 +91,9 @@ impl Consumer {
 
     /// Lets the handler finish its message, acknowledges what is handled, and leaves the group.
     /// After an error, some messages that were handled may come again.
+    ///
+    /// Its own handler gets `Ok` at once. The close then follows that handler's return, and an
+    /// error is logged.
     pub fn close(mut self, time_max: Duration) -> Pending<Result<(), Error>> {
         self.stop(time_max)
     }
@@ -94,20 +101,37 @@ impl Consumer {
     fn stop(&mut self, time_max: Duration) -> Pending<Result<(), Error>> {
         self.desk.queue.lock().is_stopping = true;
         self.desk.for_handler.notify_one();
-        let (task, desk) = (self.task.take(), self.desk.clone());
-        self.engine.run(async move {
-            let Some(mut task) = task else { return Ok(()) };
-            if let Ok(ended) = timeout(time_max, &mut task).await {
-                return ended.map_err(Error::unavailable)?;
-            }
-            task.abort();
-            _ = task.await;
-            let queue = desk.queue.lock();
-            let who = if queue.handler_has_ended { "broker" } else { "handler" };
-            let late = || Error::unavailable(format!("the {who} has taken over {time_max:?}"));
-            Err(queue.fault.clone().unwrap_or_else(late))
-        })
+        let (task, desk, engine) = (self.task.take(), self.desk.clone(), self.engine.clone());
+        let leave = move || engine.run(await_end(task, desk, time_max));
+        if thread::current().id() != self.handler_thread {
+            return leave();
+        }
+        let names = self.names.clone();
+        let last_act = move || _ = leave().wait().inspect_err(|error| warn_of_close(&names, error));
+        self.desk.queue.lock().last_act = Some(Box::new(last_act));
+        Pending::new(async { Ok(()) })
     }
+}
+
+async fn await_end(
+    task: Option<JoinHandle<Result<(), Error>>>,
+    desk: Arc<Desk>,
+    time_max: Duration,
+) -> Result<(), Error> {
+    let Some(mut task) = task else { return Ok(()) };
+    if let Ok(ended) = timeout(time_max, &mut task).await {
+        return ended.map_err(Error::unavailable)?;
+    }
+    task.abort();
+    _ = task.await;
+    let queue = desk.queue.lock();
+    let who = if queue.handler_has_ended { "broker" } else { "handler" };
+    let late = || Error::unavailable(format!("the {who} has taken over {time_max:?}"));
+    Err(queue.fault.clone().unwrap_or_else(late))
+}
+
+fn warn_of_close(names: &Names, error: &Error) {
+    tracing::warn!(?names, "a consumer has not closed cleanly: {error}");
 }
 
 impl Drop for Consumer {
@@ -117,7 +141,7 @@ impl Drop for Consumer {
             && let Err(error) = self.stop(DROP_TIME_MAX * u32::from(has_begun)).wait()
             && has_begun
         {
-            tracing::warn!(names = ?self.names, "a consumer has not closed cleanly: {error}");
+            warn_of_close(&self.names, &error);
         }
     }
 }
@@ -189,6 +213,10 @@ fn handle_all(names: &Names, desk: &Desk, mut handler: Handler) {
     MutexGuard::unlocked(&mut queue, || drop(catch_unwind(AssertUnwindSafe(|| drop(handler)))));
     queue.handler_has_ended = true;
     desk.for_connection.notify_one();
+    if let Some(last_act) = queue.last_act.take() {
+        drop(queue);
+        last_act();
+    }
 }
 
 fn try_once(handler: &mut Handler, delivery: Delivery) -> bool {

@@ -28,7 +28,9 @@ pub struct Undelivered {
     /// Messages that are no longer sent: the back end has rejected them, or they were unconfirmed
     /// at the close. Of the latter, the broker may have stored some.
     pub given_up: u64,
-    /// Those messages. Of the rejected ones, 64 MiB are kept between two flushes.
+    /// Those messages, unless another clone's flush has got them first. Of the rejected ones,
+    /// 64 MiB are kept between two flushes. Events from an open [`Claim`](crate::Claim) on are
+    /// only counted.
     pub messages: Vec<Message>,
     /// The last rejection, or else the connection's last fault, if it had one.
     pub cause: Option<Error>,
@@ -53,15 +55,54 @@ impl fmt::Debug for Undelivered {
 
 impl std::error::Error for Undelivered {}
 
+/// The first connection of [`Bus::forward`](crate::Bus::forward) has failed.
+#[non_exhaustive]
+pub struct NotForwarded {
+    /// For another try. Until it is dropped, it holds its ring's publishers back as any reader does.
+    pub reader: Reader,
+    /// Why.
+    pub cause: Error,
+}
+
+impl fmt::Display for NotForwarded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.cause.fmt(f)
+    }
+}
+
+impl fmt::Debug for NotForwarded {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("NotForwarded").field("cause", &self.cause).finish_non_exhaustive()
+    }
+}
+
+impl std::error::Error for NotForwarded {}
+
+impl From<NotForwarded> for Error {
+    fn from(failure: NotForwarded) -> Self {
+        failure.cause
+    }
+}
+
+/// How many rejections one of a producer's clones has been told of.
+pub type Told = Arc<AtomicU64>;
+
 #[derive(Default)]
 struct State {
     /// Every event below this id is confirmed or given up.
     settled: u64,
     terms: Option<Terms>,
     fault: Option<Error>,
-    /// Since the last flush.
-    returned: Undelivered,
+    /// Since the last verdict.
+    returned: Vec<Message>,
     returned_bytes: usize,
+    /// Since the start, and how many of them some verdict has told of.
+    rejected: u64,
+    told: u64,
+    last_rejection: Option<Error>,
+    /// Unconfirmed at the end. Every verdict after it counts them.
+    abandoned: u64,
+    is_end_told: bool,
     has_ended: bool,
 }
 
@@ -99,14 +140,20 @@ impl Progress {
 
     /// Without a rejection the feed is ending, and the ring's size bounds what comes back.
     pub fn give_back(&self, batch: &Batch, rejection: Option<Error>) {
-        self.state.send_modify(|State { returned, returned_bytes, .. }| {
-            returned.given_up += batch.count() as u64;
-            if rejection.is_none() || *returned_bytes < REJECTED_BYTES_MAX {
-                let weigh = |message: &Message| *returned_bytes += message.weight();
-                returned.messages.extend(batch.to_messages().inspect(weigh));
+        self.state.send_modify(|state| {
+            if rejection.is_none() || state.returned_bytes < REJECTED_BYTES_MAX {
+                let weigh = |message: &Message| state.returned_bytes += message.weight();
+                state.returned.extend(batch.to_messages().inspect(weigh));
             }
-            returned.cause = rejection.or(returned.cause.take());
+            let count =
+                if rejection.is_some() { &mut state.rejected } else { &mut state.abandoned };
+            *count += batch.count() as u64;
+            state.last_rejection = rejection.or(state.last_rejection.take());
         });
+    }
+
+    fn has_begun(&self) -> bool {
+        self.state.borrow().terms.is_some()
     }
 
     async fn wait_until(&self, is_there: impl Fn(&State) -> bool) {
@@ -119,22 +166,42 @@ impl Progress {
         _ = timeout(time_max, self.wait_until(|state| state.settled >= end)).await;
     }
 
-    fn verdict(&self, end: u64) -> Result<(), Undelivered> {
+    /// It takes the messages, so it is only for a caller who is there to get them.
+    fn verdict(&self, end: u64, told: Option<&AtomicU64>) -> Result<(), Undelivered> {
         let mut verdict = Undelivered::default();
         self.state.send_modify(|state| {
-            (verdict, state.returned_bytes) = (std::mem::take(&mut state.returned), 0);
-            verdict.cause = verdict.cause.take().or_else(|| state.fault.clone());
-            let left = end.saturating_sub(state.settled);
-            if state.has_ended {
-                // A producer's other clones must hear of it too.
-                (state.returned.given_up, state.returned.cause) =
-                    (verdict.given_up, verdict.cause.clone());
-                verdict.given_up += left;
-            } else {
-                verdict.pending = left;
-            }
+            let known = told.map_or(state.told, |told| told.swap(state.rejected, Relaxed));
+            let (rejected, left) = (state.rejected - known, end.saturating_sub(state.settled));
+            let rejection = state.last_rejection.clone().filter(|_| rejected > 0);
+            verdict = Undelivered {
+                pending: if state.has_ended { 0 } else { left },
+                given_up: rejected + state.abandoned + if state.has_ended { left } else { 0 },
+                messages: std::mem::take(&mut state.returned),
+                cause: rejection.or_else(|| state.fault.clone()),
+            };
+            (state.returned_bytes, state.told) = (0, state.rejected);
+            state.is_end_told = state.has_ended;
         });
         if verdict.pending + verdict.given_up == 0 { Ok(()) } else { Err(verdict) }
+    }
+
+    fn end(&self) -> u64 {
+        self.end.borrow().unwrap_or(0)
+    }
+}
+
+/// Held by a feed and by its pending flushes. The last to go logs what nobody has been told.
+struct Account {
+    topic: Arc<str>,
+    progress: Arc<Progress>,
+}
+
+impl Drop for Account {
+    fn drop(&mut self) {
+        let is_told = self.progress.state.borrow().is_end_told;
+        if !is_told && let Err(lost) = self.progress.verdict(self.progress.end(), None) {
+            tracing::error!(topic = ?self.topic, "on drop, {lost}");
+        }
     }
 }
 
@@ -143,11 +210,10 @@ impl Progress {
 /// Dropping it closes it, which blocks for up to 10 s, and logs what was not delivered.
 pub struct Feed {
     engine: Arc<Engine>,
-    topic: Arc<str>,
     head: Head,
     /// Whether the ring is the feed's alone.
     owns_ring: bool,
-    progress: Arc<Progress>,
+    account: Arc<Account>,
 }
 
 impl Feed {
@@ -156,65 +222,91 @@ impl Feed {
         topic: &str,
         (reader, owns_ring): (Reader, bool),
         encode: Encode,
-    ) -> Pending<Result<(Self, Terms), Error>> {
-        let (topic, head, progress) = (Arc::<str>::from(topic), reader.head(), Arc::default());
-        let feed = Self { engine: engine.clone(), topic, head, owns_ring, progress };
-        let outbox = Outbox::new(reader, encode, feed.progress.clone(), &engine.config);
-        let (backend, progress) = (engine.backend.clone(), feed.progress.clone());
-        engine.runtime.spawn(run(backend, feed.topic.clone(), outbox, Ending(progress.clone())));
-        let started = engine.run(async move {
-            _ = timeout(START_TIME_MAX, progress.wait_until(|state| state.terms.is_some())).await;
-            let state = progress.state.borrow();
-            let fault = || state.fault.clone().unwrap_or_else(not_started);
-            state.terms.ok_or_else(fault).inspect_err(|_| _ = progress.end.send_replace(Some(0)))
-        });
-        Pending::new(async move { Ok((feed, started.await?)) })
+    ) -> Pending<Result<(Self, Terms), NotForwarded>> {
+        let (topic, progress) = (Arc::<str>::from(topic), Arc::<Progress>::default());
+        let account = Arc::new(Account { topic: topic.clone(), progress: progress.clone() });
+        let feed = Self { engine: engine.clone(), head: reader.head(), owns_ring, account };
+        let outbox = Outbox::new(reader, encode, progress.clone(), &engine.config);
+        let task = engine.run(run(engine.backend.clone(), topic, outbox, Ending(progress.clone())));
+        Pending::new(async move {
+            progress.wait_until(|state| state.terms.is_some()).await;
+            let terms = progress.state.borrow().terms;
+            match terms {
+                Some(terms) => Ok((feed, terms)),
+                None => Err(task.await.expect_err("nobody could close it")),
+            }
+        })
     }
 
     /// Waits for up to `time_max` until the broker has confirmed every event published so far.
-    /// Rejected messages are reported once, by the first flush after their rejection.
+    /// Rejected messages are reported once, by the first flush or close that is waited for.
     pub fn flush(&self, time_max: Duration) -> Pending<Result<(), Undelivered>> {
-        let (progress, end) = (self.progress.clone(), self.head.position());
-        self.engine.run(async move {
-            progress.await_confirmations(end, time_max).await;
-            progress.verdict(end)
-        })
+        self.flush_for(None, time_max)
     }
 
     /// Flushes, stops, and gives back what is unconfirmed by then. The ring's reader is dropped.
     pub fn close(&self, time_max: Duration) -> Pending<Result<(), Undelivered>> {
+        self.close_for(None, time_max)
+    }
+
+    pub(crate) fn flush_for(
+        &self,
+        told: Option<Told>,
+        time_max: Duration,
+    ) -> Pending<Result<(), Undelivered>> {
+        let (account, end) = (self.account.clone(), self.head.position());
+        let progress = account.progress.clone();
+        let waited =
+            self.engine.run(async move { progress.await_confirmations(end, time_max).await });
+        Pending::new(async move {
+            waited.await;
+            account.progress.verdict(end, told.as_deref())
+        })
+    }
+
+    pub(crate) fn close_for(
+        &self,
+        told: Option<Told>,
+        time_max: Duration,
+    ) -> Pending<Result<(), Undelivered>> {
+        let (account, stopped) = (self.account.clone(), self.stop(time_max));
+        Pending::new(async move {
+            stopped.await;
+            account.progress.verdict(account.progress.end(), told.as_deref())
+        })
+    }
+
+    fn stop(&self, time_max: Duration) -> Pending<()> {
         if self.owns_ring {
             self.head.seal();
         }
-        let (progress, end) = (self.progress.clone(), self.head.position());
+        let (progress, end) = (self.account.progress.clone(), self.head.position());
         self.engine.run(async move {
             progress.await_confirmations(end, time_max).await;
             progress.end.send_if_modified(|known| known.is_none() && known.replace(end).is_none());
             progress.wait_until(|_| false).await;
-            let end = progress.end.borrow().unwrap_or(end);
-            progress.verdict(end)
         })
     }
 
+    /// For a new clone, which has no part in what was reported before it.
+    pub(crate) fn told_so_far(&self) -> Told {
+        Arc::new(self.account.progress.state.borrow().told.into())
+    }
+
     pub(crate) fn topic(&self) -> &str {
-        &self.topic
+        &self.account.topic
     }
 }
 
 impl Drop for Feed {
     fn drop(&mut self) {
-        let is_open = self.progress.end.borrow().is_none();
-        let has_begun = self.progress.state.borrow().terms.is_some();
-        match self.close(if has_begun { DROP_TIME_MAX } else { Duration::ZERO }).wait() {
-            Err(lost) if is_open => tracing::error!(topic = ?self.topic, "on drop, {lost}"),
-            _ => {}
-        }
+        self.stop(DROP_TIME_MAX * u32::from(self.account.progress.has_begun())).wait();
     }
 }
 
 impl fmt::Debug for Feed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Feed").field("topic", &self.topic).finish_non_exhaustive()
+        f.debug_struct("Feed").field("topic", &self.topic()).finish_non_exhaustive()
     }
 }
 
@@ -232,13 +324,18 @@ impl Drop for Ending {
     }
 }
 
-async fn run(backend: Arc<dyn Backend>, topic: Arc<str>, mut outbox: Outbox, ending: Ending) {
+async fn run(
+    backend: Arc<dyn Backend>,
+    topic: Arc<str>,
+    mut outbox: Outbox,
+    ending: Ending,
+) -> Result<(), NotForwarded> {
     let progress = &ending.0;
     let connections = async {
         loop {
             let Err(error) = backend.produce(&topic, &mut outbox).await;
-            if progress.state.borrow().terms.is_none() {
-                return progress.note(error);
+            if !progress.has_begun() {
+                return error;
             }
             if outbox.failures == 0 {
                 tracing::warn!(?topic, "a producer connects again: {error}");
@@ -249,13 +346,23 @@ async fn run(backend: Arc<dyn Backend>, topic: Arc<str>, mut outbox: Outbox, end
             }
         }
     };
-    let mut ends = progress.end.subscribe();
-    let end = tokio::select! {
-        () = connections => return,
-        end = ends.wait_for(Option::is_some) => end.ok().and_then(|end| *end),
+    let late = async {
+        sleep(START_TIME_MAX).await;
+        (!progress.has_begun()).then(not_started)
     };
+    let mut ends = progress.end.subscribe();
+    let failure = tokio::select! {
+        cause = connections => Some(cause),
+        Some(cause) = late => Some(cause),
+        _ = ends.wait_for(Option::is_some) => None,
+    };
+    if let Some(cause) = failure {
+        progress.end.send_replace(Some(0));
+        return Err(NotForwarded { reader: outbox.into_reader(), cause });
+    }
     // Giving up is no progress, and must not hide the fault.
     let fault = progress.state.borrow().fault.clone();
-    outbox.give_up(end.unwrap_or(0)).await;
+    outbox.give_up(progress.end()).await;
     fault.into_iter().for_each(|fault| progress.note(fault));
+    Ok(())
 }

@@ -20,7 +20,7 @@ pub struct Queue {
     /// The handler is at the first.
     pub messages: VecDeque<Message>,
     pub bytes: usize,
-    /// Rises when the messages are taken back.
+    /// Rises when the first message is taken back.
     pub generation: u64,
     /// Since the last [`News::Handled`].
     pub handled: usize,
@@ -28,6 +28,8 @@ pub struct Queue {
     pub is_stopping: bool,
     pub handler_has_ended: bool,
     pub fault: Option<Error>,
+    /// For the handler's thread, once the handler has ended.
+    pub last_act: Option<Box<dyn FnOnce() + Send>>,
 }
 
 /// Where the connection's task and the handler's thread meet.
@@ -86,9 +88,16 @@ impl Inbox {
     /// Takes back all that is not handled, for when it may have become another member's. Returns
     /// what the next [`News::Handled`] would have. The handler may still be at one of the rest.
     pub fn recall(&mut self) -> usize {
+        self.recall_where(std::iter::repeat(true))
+    }
+
+    /// As [`Self::recall`], for some. `is_lost` covers every message that no news has told of.
+    pub fn recall_where(&mut self, is_lost: impl Iterator<Item = bool>) -> usize {
         let mut queue = self.desk.queue.lock();
-        queue.messages.clear();
-        (queue.bytes, queue.generation) = (0, queue.generation + 1);
+        let mut is_lost = is_lost.skip(queue.handled).peekable();
+        queue.generation += u64::from(is_lost.peek() == Some(&true));
+        queue.messages.retain(|_| is_lost.next() == Some(false));
+        queue.bytes = queue.messages.iter().map(Message::weight).sum();
         self.desk.for_handler.notify_one();
         std::mem::take(&mut queue.handled)
     }
@@ -116,4 +125,18 @@ impl Inbox {
             }
         }
     }
+}
+
+#[test]
+fn a_recall_of_some_disturbs_the_handler_only_if_its_message_is_lost() {
+    let message = |payload: &'static str| Message { key: None, payload: payload.into() };
+    let mut inbox = Inbox::new(Arc::default());
+    inbox.push(["b", "c", "d"].map(message));
+    inbox.desk.queue.lock().handled = 1;
+    assert_eq!(inbox.recall_where([true, false, true, false].into_iter()), 1);
+    assert_eq!(inbox.desk.queue.lock().generation, 0);
+    assert_eq!(inbox.recall_where([true, false].into_iter()), 0);
+    let queue = inbox.desk.queue.lock();
+    assert_eq!((queue.generation, queue.bytes), (1, message("d").weight()));
+    assert_eq!(queue.messages, [message("d")]);
 }

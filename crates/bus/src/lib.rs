@@ -59,10 +59,10 @@ pub use ring::{
 #[cfg(feature = "topics")]
 pub use self::{
     bus::Bus,
-    config::{Config, Kind},
+    config::{Config, Kind, Login},
     consumer::{Consumer, Delivery, HandlerError},
     error::{Error, ErrorKind},
-    feed::{Feed, Undelivered},
+    feed::{Feed, NotForwarded, Undelivered},
     message::Message,
     pending::Pending,
     producer::Producer,

@@ -5,7 +5,7 @@ use std::future::pending;
 use std::sync::Arc;
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use crate::backend::ANSWER_TIME_MAX;
 use crate::batch::Batch;
@@ -18,6 +18,8 @@ const TICK: Duration = Duration::from_millis(1);
 const EVENTS_AT_ONCE: u64 = 1 << 16;
 /// What a buffer that is kept for the next batch may hold, in batches.
 const SPARE_SIZE_MAX: usize = 2;
+/// For a publisher to fill the slots that it has claimed, when the feed ends.
+const CLAIM_TIME_MAX: Duration = Duration::from_millis(100);
 
 /// As [`Batch::push`] wants it.
 pub type Encode = Box<dyn FnMut(Event, &mut Vec<u8>) -> Option<usize> + Send>;
@@ -100,6 +102,10 @@ impl Outbox {
         outbox
     }
 
+    pub fn into_reader(self) -> Reader {
+        self.reader
+    }
+
     /// The connection stands.
     pub fn begin(&mut self, terms: Terms) {
         self.terms = terms;
@@ -142,7 +148,7 @@ impl Outbox {
     }
 
     /// For a connection that lasts through faults: this is why it does not move.
-    #[cfg(feature = "kafka")]
+    #[cfg(any(feature = "kafka", feature = "rmq"))]
     pub fn note(&self, fault: Error) {
         self.progress.note(fault);
     }
@@ -163,22 +169,30 @@ impl Outbox {
 
     /// The connection has ended. The next one gets all that is unconfirmed.
     pub fn interrupt(&mut self, error: Error) {
-        if std::mem::take(&mut self.in_flight) > 0 && error.kind() == ErrorKind::Rejected {
+        let in_flight = std::mem::take(&mut self.in_flight);
+        if in_flight > 0 && error.kind() == ErrorKind::Rejected {
             self.suspect_end = self.first_id_from(1);
-            self.narrow_down(0, error);
+            // Kafka mixes batches, so a message is given back only after it has gone alone.
+            if in_flight == 1 || self.closed[0].count() > 1 {
+                self.narrow_down(0, error);
+            }
         } else {
             self.failures = self.failures.saturating_add(1);
             self.progress.note(error);
         }
     }
 
-    /// Gives back all that is unconfirmed, with the ring's events below `end`.
+    /// Gives back all that is unconfirmed, with the ring's events below `end`. Those from an open
+    /// claim on stay unsettled.
     pub async fn give_up(mut self, end: u64) {
         self.closed.drain(..).for_each(|batch| self.progress.give_back(&batch, None));
+        let deadline = Instant::now() + CLAIM_TIME_MAX;
         loop {
             self.progress.give_back(&self.open, None);
             self.open.clear();
-            if self.reader.position() >= end || !self.reader.wait_async().await {
+            if self.reader.position() >= end
+                || timeout_at(deadline, self.reader.wait_async()).await != Ok(true)
+            {
                 return self.report();
             }
             self.drain(end - self.reader.position());

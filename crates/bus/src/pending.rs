@@ -1,8 +1,14 @@
+use std::cell::Cell;
 use std::fmt;
 use std::pin::{Pin, pin};
 use std::sync::Arc;
 use std::task::{Context, Poll, Wake, Waker};
 use std::thread::{self, Thread};
+
+thread_local! {
+    /// Whether this thread is one of a bus's runtime.
+    pub static SERVES_A_BUS: Cell<bool> = const { Cell::new(false) };
+}
 
 /// A result that is on its way. A thread calls [`Self::wait`], and a task of any runtime awaits it.
 #[must_use = "wait for it, or await it"]
@@ -16,6 +22,14 @@ impl<T> Pending<T> {
 
     /// Blocks this thread until the result is there.
     pub fn wait(self) -> T {
+        // An encoder is dropped there with all that it owns, and the work needs a thread to run on.
+        match SERVES_A_BUS.get() {
+            true => tokio::task::block_in_place(|| self.park_until_ready()),
+            false => self.park_until_ready(),
+        }
+    }
+
+    fn park_until_ready(self) -> T {
         struct Unpark(Thread);
         impl Wake for Unpark {
             fn wake(self: Arc<Self>) {

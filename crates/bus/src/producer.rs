@@ -5,22 +5,33 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::bus::Engine;
+use crate::feed::Told;
 use crate::outbox::Terms;
-use crate::{Error, Event, Feed, Header, Pending, Publisher, Undelivered};
+use crate::{Counters, Error, Event, Feed, Header, Pending, Publisher, Undelivered};
 
 /// Sends to one topic. Clone it for each thread or task; the clones share a ring, and each one's
 /// messages keep their order.
 ///
-/// A send copies the message into the ring and allocates nothing. It is delivered only once a
-/// [flush](Self::flush) or the [close](Self::close) says so. Messages with one key stay in order
-/// on a topic with partitions too; an empty key is no key.
+/// A send copies the message into the ring. It allocates only if the key and payload together are
+/// over [`INLINE_BYTES`](crate::INLINE_BYTES) and no free [slab](crate::Ring::slabs) holds them,
+/// which [`Self::counters`] shows.
+///
+/// A message is delivered only once a [flush](Self::flush) or the [close](Self::close) says so.
+/// Messages with one key stay in order on a topic with partitions too; an empty key is no key.
 ///
 /// Dropping the last clone closes it, which blocks for up to 10 s, and logs what was not delivered.
-#[derive(Clone)]
 pub struct Producer {
     publisher: Publisher,
     feed: Arc<Feed>,
     terms: Terms,
+    told: Told,
+}
+
+impl Clone for Producer {
+    fn clone(&self) -> Self {
+        let (publisher, feed) = (self.publisher.clone(), self.feed.clone());
+        Self { publisher, terms: self.terms, told: feed.told_so_far(), feed }
+    }
 }
 
 impl Producer {
@@ -37,7 +48,7 @@ impl Producer {
         Pending::new(async move {
             let (publisher, feed) = started?;
             let (feed, terms) = feed.await?;
-            Ok(Self { publisher, feed: Arc::new(feed), terms })
+            Ok(Self { publisher, feed: Arc::new(feed), terms, told: Told::default() })
         })
     }
 
@@ -88,14 +99,21 @@ impl Producer {
     }
 
     /// Waits for up to `time_max` until the broker has confirmed all that the clones have sent.
-    /// Rejected messages are reported once, by the first flush after their rejection.
+    ///
+    /// Each clone is told of a rejection once, whichever has sent the message. The message itself
+    /// goes to the first flush or close that is waited for.
     pub fn flush(&self, time_max: Duration) -> Pending<Result<(), Undelivered>> {
-        self.feed.flush(time_max)
+        self.feed.flush_for(Some(self.told.clone()), time_max)
     }
 
     /// Refuses further sends of every clone, flushes, and gives back what is unconfirmed by then.
     pub fn close(&self, time_max: Duration) -> Pending<Result<(), Undelivered>> {
-        self.feed.close(time_max)
+        self.feed.close_for(Some(self.told.clone()), time_max)
+    }
+
+    /// Of the ring that the clones share.
+    pub fn counters(&self) -> Counters {
+        self.publisher.counters()
     }
 
     #[inline]

@@ -56,6 +56,11 @@ pub enum Notice {
         producer: Handle,
     },
     Entry(Box<Received>),
+    /// Only after [`Client::join`]. What this consumer has not acknowledged is sent anew, to
+    /// whichever is active now.
+    TurnEnded {
+        consumer: Handle,
+    },
 }
 
 pub struct Received {
@@ -250,8 +255,14 @@ impl Client {
                     Notice::Entry(Box::new(received))
                 }
                 Some(Body::ActiveConsumerChange(change)) => {
-                    self.change_turn(self.known_handle(change.consumer_id)?, change.is_active());
-                    continue;
+                    let consumer = self.known_handle(change.consumer_id)?;
+                    let had_turn =
+                        self.handles[consumer.0].turn.as_ref().is_some_and(Turn::is_active);
+                    self.change_turn(consumer, change.is_active());
+                    if !had_turn {
+                        continue;
+                    }
+                    Notice::TurnEnded { consumer }
                 }
                 None | Some(Body::Pong(_) | Body::Success(_)) => continue,
                 other => return Err(ClientError::unexpected(other)),

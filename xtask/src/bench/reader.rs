@@ -54,7 +54,7 @@ impl Reader {
         self.client.flow(self.consumers[0], 1);
         match self.runtime.block_on(next_notice(&mut self.client))? {
             Notice::Entry(received) => Ok(received.entry),
-            Notice::Receipt { .. } => bail!("the broker sent a receipt to a consumer"),
+            _ => bail!("the broker sent a receipt to a consumer"),
         }
     }
 }

@@ -52,12 +52,14 @@ impl Drop for Journal {
 
 impl Embedded {
     pub fn open(config: &Config) -> Result<Self, Error> {
-        let path = &config.address;
+        let (path, shown) = (&config.address, config.shown_address());
         if path.is_empty() || path.contains("://") {
-            return Err(Error::invalid(format!("{path:?} is no directory, which embedded needs")));
+            return Err(Error::invalid(format!("{shown:?} is no directory, which embedded needs")));
         }
-        let node = Node::open(Path::new(path), config.retention)
-            .map_err(|cause| Error::unavailable(format!("cannot open {path:?}: {cause}")))?;
+        let node = Node::open(Path::new(path), config.retention).map_err(|cause| {
+            let cause = cause.to_string().replace(path, &shown);
+            Error::unavailable(format!("cannot open {shown:?}: {cause}"))
+        })?;
         Ok(Self { node: Mutex::new(Some(node)), compresses: config.compresses })
     }
 

@@ -6,20 +6,24 @@ mod producing;
 use std::convert::Infallible;
 use std::ops::Deref;
 use std::sync::Arc;
+use std::time::Duration;
 
 use async_trait::async_trait;
 use rdkafka::ClientConfig;
 use rdkafka::ClientContext;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
 use tokio::sync::watch;
+use tokio::time::timeout;
 
 use super::{Backend, host_and_port};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
-use crate::{Config, Error};
+use crate::{Config, Error, Login};
 
 const NAME_BYTES_MAX: usize = 249;
 const MESSAGE_BYTES_MAX: usize = 64 << 20;
+/// librdkafka calls all brokers down before it has tried a name's other addresses.
+const NEXT_ADDRESS_TIME_MAX: Duration = Duration::from_secs(2);
 
 pub struct Kafka {
     producers: ClientConfig,
@@ -38,7 +42,7 @@ impl Kafka {
             .set("socket.keepalive.enable", "true")
             .set("reconnect.backoff.max.ms", "2000")
             .set("allow.auto.create.topics", "true");
-        if let Some((user, secret)) = &config.login {
+        if let Some(Login { user, secret }) = &config.login {
             shared.set("security.protocol", "sasl_plaintext").set("sasl.mechanism", "PLAIN");
             shared.set("sasl.username", user).set("sasl.password", secret);
         }
@@ -105,6 +109,19 @@ struct Fault {
     error: Error,
     /// Whether no other broker has been left to try, now or before.
     is_total: bool,
+    /// Whether waiting cannot help, as with a login that is refused.
+    is_final: bool,
+}
+
+impl Faults {
+    /// Returns once a first connection is not worth waiting for.
+    async fn hopeless(&self) -> Error {
+        let mut faults = self.0.subscribe();
+        _ = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_total)).await;
+        let is_final = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_final));
+        _ = timeout(NEXT_ADDRESS_TIME_MAX, is_final).await;
+        self.0.borrow().clone().expect("it was waited for").error
+    }
 }
 
 impl ClientContext for Faults {
@@ -116,10 +133,13 @@ impl ClientContext for Faults {
             Some(last) if code == Some(AllBrokersDown) => last.is_total = true,
             _ => {
                 // The one that says why may also come after it.
-                let is_total = matches!(code, Some(AllBrokersDown | Authentication | Fatal))
+                let is_final = matches!(code, Some(Authentication | Fatal))
+                    || last.as_ref().is_some_and(|last| last.is_final);
+                let is_total = is_final
+                    || code == Some(AllBrokersDown)
                     || last.as_ref().is_some_and(|last| last.is_total);
                 let error = Error::unavailable(format!("Kafka's client reports: {reason:?}"));
-                *last = Some(Fault { error, is_total });
+                *last = Some(Fault { error, is_total, is_final });
             }
         });
     }

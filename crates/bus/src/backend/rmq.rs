@@ -49,7 +49,7 @@ impl Rmq {
         if addresses.is_empty() {
             return Err(Error::invalid("rmq needs its name servers; give HOST:PORT;HOST:PORT"));
         }
-        let login = config.login.as_ref().map(|(user, secret)| Login::new(user, secret));
+        let login = config.login.as_ref().map(|login| Login::new(&login.user, &login.secret));
         Ok(Self { addresses, login, compresses: config.compresses, interrupted: Mutex::default() })
     }
 

@@ -26,7 +26,8 @@ fn our_names_win_and_each_back_end_gets_only_its_own_secrets() {
     let with = |kind| read(&[&COZE[..], &[("SWARMLOG_BUS", kind)]].concat()).unwrap();
     let (kafka, rmq) = (with("kafka"), with("rmq"));
     assert_eq!((kafka.kind, kafka.token, kafka.login), (Kind::Kafka, None, None));
-    assert_eq!((rmq.token, rmq.login), (None, Some(("ak".into(), "sk".into()))));
+    assert_eq!((rmq.token, rmq.login), (None, Some(Login::new("ak", "sk"))));
+    assert_eq!(format!("{:?}", Login::new("ak", "sk")), r#"Login { user: "ak", .. }"#);
     assert_eq!(with("").kind, Kind::Pulsar);
 }
 
@@ -52,4 +53,21 @@ fn what_is_wrong_or_missing_is_named() {
     assert!(read(&[("SWARMLOG_BUS", "kafka")]).unwrap_err().contains("MQ_NAME_SERVER"));
     let half = [("SWARMLOG_BUS", "memory"), ("SWARMLOG_BUS_USER", "u")];
     assert!(read(&half).unwrap_err().contains("SWARMLOG_BUS_SECRET"));
+}
+
+#[test]
+fn embedded_takes_no_name_server_for_its_directory() {
+    let error = read(&[("SWARMLOG_BUS", "embedded"), ("MQ_NAME_SERVER", "a:1")]).unwrap_err();
+    assert_eq!(error, "SWARMLOG_BUS_ADDRESS is not set; give a data directory");
+}
+
+#[test]
+fn a_password_in_an_address_is_never_shown() {
+    for kind in Kind::ALL.into_iter().filter(|kind| *kind != Kind::Memory) {
+        for address in ["pulsar://me:secret@host:1", "tcp://me:secret,a@secret;b@host:1"] {
+            let config = Config::new(kind, address);
+            let error = crate::Bus::new(config.clone()).unwrap_err();
+            assert!(!format!("{config:?} {error:?}").contains("secret"), "{config:?} {error}");
+        }
+    }
 }

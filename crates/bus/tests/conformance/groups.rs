@@ -2,6 +2,8 @@
 
 use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex, OnceLock};
+use std::thread;
+use std::time::Duration;
 
 use swarmlog_bus::Kind;
 
@@ -160,9 +162,35 @@ fn a_handler_that_was_held_up_gets_a_backlog_larger_than_its_buffer() {
         let mut letters = numbered(0..120);
         letters.iter_mut().for_each(|letter| letter.payload.resize(100_000, 0));
         stage.deliver(&letters);
+        // Long enough for Kafka's partitions to be paused.
+        thread::sleep(Duration::from_secs(3));
         drop(shut);
         mailbox.wait_for(&letters);
         consumer.close(PATIENCE).wait().unwrap();
         mailbox.check(&letters, Repeats::Forbidden);
+    });
+}
+
+#[test]
+fn a_member_whose_buffer_is_full_does_not_stall_a_newcomer() {
+    on_each_back_end(|stage| {
+        if stage.kind() != Kind::Kafka {
+            return;
+        }
+        let mut letters = numbered(0..120);
+        letters.iter_mut().for_each(|letter| letter.payload.resize(100_000, 0));
+        stage.deliver(&letters);
+        let (tried, tries) = std::sync::mpsc::channel();
+        let stuck = stage.bus.subscribe(&stage.topic, &stage.group("all"), move |_| {
+            tried.send(())?;
+            Err("stuck".into())
+        });
+        let stuck = stuck.wait().unwrap();
+        tries.recv_timeout(PATIENCE).unwrap();
+        thread::sleep(Duration::from_secs(2));
+        let newcomer = stage.join("all");
+        assert!(eventually(|| newcomer.mailbox.count() > 0), "the group has not rebalanced");
+        drop(stuck);
+        newcomer.expect(&letters, Repeats::Allowed);
     });
 }

@@ -12,7 +12,7 @@ fn a_wrong_one_is_an_error_that_does_not_show_it() {
     on_each_back_end(|stage| {
         let stage = stage.with(|config| {
             config.token.iter_mut().for_each(|token| *token = WRONG.into());
-            config.login.iter_mut().for_each(|(_, secret)| *secret = WRONG.into());
+            config.login.iter_mut().for_each(|login| login.secret = WRONG.into());
         });
         let producer = stage.bus.producer(&stage.topic);
         let consumer = stage.bus.subscribe(&stage.topic, &stage.group("all"), |_| Ok(()));

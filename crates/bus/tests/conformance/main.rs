@@ -10,6 +10,7 @@
 mod allocations;
 #[cfg(feature = "embedded")]
 mod embedded;
+mod endings;
 mod groups;
 mod letters;
 mod login;

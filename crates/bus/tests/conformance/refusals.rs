@@ -115,3 +115,38 @@ fn a_bad_name_is_invalid() {
         assert_eq!(subscribe(&stage.topic, "").unwrap_err().kind(), ErrorKind::Invalid);
     });
 }
+
+#[test]
+fn a_rejection_outlasts_a_dropped_flush_and_reaches_every_clone() {
+    on_each_back_end(|stage| {
+        // Only the broker or the connection may find the fault, and not the send.
+        let odd = match stage.kind() {
+            Kind::Memory => return,
+            Kind::Kafka | Kind::Nsq => large(6 << 20),
+            _ => Letter::numbered(0).with_key(Some(&vec![b'k'; 4_100_000])),
+        };
+        let mut producer = stage.producer();
+        let clone = producer.clone();
+        odd.send(&mut producer);
+        assert_eq!(producer.counters().allocated, 1);
+        drop(producer.flush(PATIENCE));
+        for (each, messages) in [(&clone, 1), (&producer, 0)] {
+            let report = each.flush(PATIENCE).wait().unwrap_err();
+            assert_eq!((report.given_up, report.messages.len()), (1, messages));
+            assert_eq!(report.cause.unwrap().kind(), ErrorKind::Rejected);
+            each.flush(PATIENCE).wait().unwrap();
+        }
+        producer.clone().close(PATIENCE).wait().unwrap();
+    });
+}
+
+#[test]
+fn messages_that_are_too_large_only_together_all_arrive() {
+    on_each_back_end(|stage| {
+        let stage = stage.with(|config| (config.batch_bytes, config.linger) = (8 << 20, PATIENCE));
+        let member = stage.join("all");
+        let letters = Vec::from_iter((0..8).map(|number| Letter::sized(number, 800_000)));
+        stage.deliver(&letters);
+        member.mailbox.wait_for(&letters);
+    });
+}

@@ -3,7 +3,7 @@
 use swarmlog_model::Refusal;
 
 use crate::message::Unreadable;
-use crate::proto::{self, Body};
+use crate::proto::{self, Body, ServerError};
 use crate::wire::{ChecksumMismatch, Fault};
 
 #[derive(Debug, thiserror::Error)]
@@ -22,6 +22,9 @@ pub enum ClientError {
     TimedOut,
     #[error("the broker refused: {0}")]
     Refused(String),
+    /// The same entry would be refused again. The connection goes on.
+    #[error("the broker refused: {reason}")]
+    EntryNotAllowed { producer_id: u64, sequence_id: u64, reason: String },
     #[error("the broker closed a producer or consumer")]
     Closed,
     #[error(transparent)]
@@ -37,8 +40,19 @@ pub enum ClientError {
 }
 
 impl ClientError {
+    /// What precedes an `@` may be a password.
+    pub(super) fn bad_url(url: &str) -> Self {
+        Self::BadUrl(url.rsplit_once('@').map_or(url.into(), |(_, rest)| format!("***@{rest}")))
+    }
+
     pub(super) fn unexpected(command: Option<Body>) -> Self {
         match command {
+            Some(Body::SendError(refusal))
+                if refusal.error == ServerError::NotAllowedError as i32 =>
+            {
+                let proto::SendError { producer_id, sequence_id, message: reason, .. } = refusal;
+                Self::EntryNotAllowed { producer_id, sequence_id, reason }
+            }
             Some(Body::Error(proto::Error { message, .. }))
             | Some(Body::SendError(proto::SendError { message, .. }))
             | Some(Body::LookupResponse(proto::LookupResponse {

@@ -14,6 +14,10 @@ pub struct Turn {
 }
 
 impl Turn {
+    pub fn is_active(&self) -> bool {
+        self.is_active
+    }
+
     /// If the turn begins, returns the epoch in which to ask for all that is unacknowledged.
     pub fn change(&mut self, is_active: bool) -> Option<u64> {
         self.is_active = is_active;

@@ -43,7 +43,7 @@ pub async fn write(workload: &Workload, arguments: &Arguments) -> anyhow::Result
         }
         match timeout(STALL_TIMEOUT, client.next()).await.context("the broker has stalled")?? {
             Notice::Receipt { .. } => stored.inc(size),
-            Notice::Entry(_) => bail!("the broker sent a message to a producer"),
+            _ => bail!("the broker sent a message to a producer"),
         }
     }
     Ok(Written { messages: sent, bytes, seconds: started.elapsed().as_secs_f64() })

@@ -100,7 +100,7 @@ async fn produce(
             () = run.moved_on() => {}
             notice = client.next() => match notice? {
                 Notice::Receipt { .. } => run.count_stored(size),
-                Notice::Entry(_) => bail!("the broker sent a message to a producer"),
+                _ => bail!("the broker sent a message to a producer"),
             },
         }
     }
@@ -134,7 +134,7 @@ impl<'a> Consumers<'a> {
                 _ = ack_timer.tick() => self.send_acks(),
                 notice = self.client.next() => match notice? {
                     Notice::Entry(received) => self.take(*received)?,
-                    Notice::Receipt { .. } => bail!("the broker sent a receipt to a consumer"),
+                    _ => bail!("the broker sent a receipt to a consumer"),
                 },
             }
         }

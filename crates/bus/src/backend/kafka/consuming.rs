@@ -5,6 +5,7 @@ use std::pin::pin;
 use std::sync::atomic::AtomicBool;
 use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
+use std::time::Duration;
 
 use bytes::Bytes;
 use rdkafka::consumer::{
@@ -12,14 +13,18 @@ use rdkafka::consumer::{
 };
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, ClientContext, Message as _};
+use rdkafka::{ClientConfig, ClientContext, Message as _, TopicPartitionList};
 use tokio::sync::Notify;
+use tokio::time::{Instant, sleep_until};
 
 use super::{Detached, Faults, failed};
 use crate::inbox::{Inbox, News};
 use crate::{Error, Message};
 
 const MESSAGES_AT_ONCE: usize = 256;
+/// A member that does not poll stalls its group's rebalance, so after this it pauses, and polls.
+/// Not at once, since a pause discards what is fetched.
+const UNPOLLED_TIME_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 struct Membership {
@@ -59,15 +64,29 @@ pub async fn consume(settings: &ClientConfig, topic: &str, inbox: &mut Inbox) ->
     consumer.subscribe(&[topic]).map_err(failed)?;
     let mut faults = consumer.context().faults.0.subscribe();
     let mut member = Member { consumer: &consumer, topic, held: VecDeque::new(), has_fault: false };
+    let (mut pause_at, mut paused) = (None, None::<TopicPartitionList>);
     inbox.begin();
     loop {
         let has_room = inbox.has_room();
+        // Also those that were revoked meanwhile, or they would come back paused.
+        if let Some(partitions) = paused.take_if(|_| has_room) {
+            consumer.resume(&partitions).map_err(failed)?;
+        }
+        let polls = has_room || paused.is_some();
+        pause_at.take_if(|_| polls);
+        let unpolled = async {
+            sleep_until(*pause_at.get_or_insert_with(|| Instant::now() + UNPOLLED_TIME_MAX)).await;
+        };
         tokio::select! {
             news = inbox.news() => match news {
                 News::Handled(count) => member.store(count),
                 News::Stop => break,
             },
-            first = consumer.recv(), if has_room => member.take(first, inbox)?,
+            first = consumer.recv(), if polls => member.take(first, inbox)?,
+            () = unpolled, if !polls => {
+                let partitions = consumer.assignment().map_err(failed)?;
+                consumer.pause(paused.insert(partitions)).map_err(failed)?;
+            }
             () = consumer.context().changed.notified() => member.follow_changes(inbox),
             Ok(()) = faults.changed() => {
                 member.has_fault = true;

@@ -36,6 +36,8 @@ struct Tally {
 #[derive(Default)]
 pub struct Reports {
     faults: Faults,
+    /// A message of this size shares its record batch with no other.
+    lone_bytes_min: usize,
     tallies: Mutex<VecDeque<Tally>>,
     completed: Notify,
 }
@@ -55,9 +57,15 @@ impl ProducerContext for Reports {
         let Some(tally) = tallies.get_mut(later.wrapping_sub(1)) else { return };
         match result {
             Ok(_) => {}
-            Err((error, _)) if is_rejection(error) => {
-                tally.rejected.push(number - tally.first);
-                tally.rejection = Some(Error::rejected(format!("the broker rejects it: {error}")));
+            Err((error, message)) if is_rejection(error) => {
+                let rejection = Some(Error::rejected(format!("the broker rejects it: {error}")));
+                // A broker rejects a whole record batch. The outbox finds the message at fault.
+                if message.key_len() + message.payload_len() < self.lone_bytes_min {
+                    tally.failure = rejection;
+                } else {
+                    tally.rejected.push(number - tally.first);
+                    tally.rejection = rejection;
+                }
             }
             Err((error, _)) => tally.failure = Some(failed(error.clone())),
         }
@@ -69,9 +77,12 @@ impl ProducerContext for Reports {
 }
 
 fn is_rejection(error: &KafkaError) -> bool {
-    use Code::{InvalidRecord, MessageBatchTooLarge, MessageSizeTooLarge};
+    use Code::{InvalidDifferentRecord, InvalidRecord, MessageBatchTooLarge, MessageSizeTooLarge};
     let code = error.rdkafka_error_code();
-    matches!(code, Some(InvalidRecord | MessageBatchTooLarge | MessageSizeTooLarge))
+    matches!(
+        code,
+        Some(InvalidRecord | InvalidDifferentRecord | MessageBatchTooLarge | MessageSizeTooLarge)
+    )
 }
 
 /// Returns once a broker has answered, and has the topic.
@@ -79,9 +90,12 @@ pub(super) async fn open(
     settings: &ClientConfig,
     topic: &str,
 ) -> Result<Detached<ThreadedProducer<Reports>>, Error> {
-    let producer = settings.create_with_context(Reports::default()).map_err(Error::invalid)?;
+    let batch_bytes = settings.get("batch.size").and_then(|size| size.parse().ok());
+    let reports =
+        Reports { lone_bytes_min: batch_bytes.unwrap_or(usize::MAX), ..Reports::default() };
+    let producer = settings.create_with_context(reports).map_err(Error::invalid)?;
     let producer = Detached::<ThreadedProducer<Reports>>::new(producer);
-    let (mut faults, start) = (producer.context().faults.0.subscribe(), Instant::now());
+    let (faults, start) = (producer.context().faults.clone(), Instant::now());
     let servers = settings.get("bootstrap.servers").unwrap_or_default();
     let unanswered = |cause| Error::unavailable(format!("cannot use Kafka at {servers}: {cause}"));
     loop {
@@ -92,10 +106,9 @@ pub(super) async fn open(
         });
         let refusal = tokio::select! {
             answer = asked => answer?.map_err(failed).map_err(unanswered)?,
-            Ok(fault) = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_total)) => {
-                return Err(unanswered(fault.clone().expect("it was waited for").error));
-            }
+            fault = faults.hopeless() => return Err(unanswered(fault)),
         };
+        faults.0.send_replace(None);
         match refusal {
             None => return Ok(producer),
             Some(Code::UnknownTopicOrPartition | Code::LeaderNotAvailable)

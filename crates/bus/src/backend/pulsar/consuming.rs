@@ -1,6 +1,7 @@
 //! An entry is acknowledged once all its messages are handled, or in part when the consumer leaves.
 
 use std::collections::VecDeque;
+use std::iter::repeat_n;
 
 use swarmlog_model::SubscriptionName;
 use swarmlog_pulsar::client::{Client, Handle, Joiner, Notice, Received, Subscription};
@@ -61,11 +62,16 @@ pub async fn consume(
                 News::Handled(count) => member.settle(count),
                 News::Stop => return member.leave(&consumers).await,
             },
-            notice = notice => if let Notice::Entry(received) = notice.map_err(failed)? {
-                let (ledger, entry) = (received.id.ledger_id, received.id.entry_id);
-                obstacle = member.take(*received, inbox).err().map(|cause| {
-                    Error::unavailable(format!("entry {ledger}:{entry} cannot be read: {cause}"))
-                });
+            notice = notice => match notice.map_err(failed)? {
+                Notice::Entry(received) => {
+                    let (ledger, entry) = (received.id.ledger_id, received.id.entry_id);
+                    obstacle = member.take(*received, inbox).err().map(|cause| {
+                        let entry = format!("entry {ledger}:{entry}");
+                        Error::unavailable(format!("{entry} cannot be read: {cause}"))
+                    });
+                }
+                Notice::TurnEnded { consumer } => member.give_way(consumer, inbox),
+                Notice::Receipt { .. } => {}
             },
             _ = partitions.checks.tick(), if has_room => {
                 partitions.check(&mut member.client).await?;
@@ -111,12 +117,31 @@ impl Member {
         self.held.front_mut().into_iter().for_each(|held| held.handled += count);
     }
 
-    async fn leave(mut self, consumers: &[Handle]) -> Result<(), Error> {
+    /// Drops one partition's backlog, which is its next consumer's to handle.
+    fn give_way(&mut self, consumer: Handle, inbox: &mut Inbox) {
+        let is_lost = |held: &Held| held.received.consumer == consumer;
+        let each_message = |held: &Held| repeat_n(is_lost(held), held.due - held.handled);
+        let handled = inbox.recall_where(self.held.iter().flat_map(each_message));
+        self.settle(handled);
+        if self.held.front().is_some_and(is_lost) {
+            self.acknowledge_in_part();
+        }
+        let permits = self.held.iter().filter(|held| is_lost(held)).map(|held| held.due.max(1));
+        self.client.flow(consumer, permits.sum::<usize>() as u32);
+        self.held.retain(|held| !is_lost(held));
+        self.settle(0);
+    }
+
+    fn acknowledge_in_part(&mut self) {
         if let Some(Held { received, handled: handled @ 1.., .. }) = self.held.front() {
             let due = (0..received.entry.count() as usize).filter(|index| received.is_due(*index));
             self.client
                 .acknowledge(received.consumer, vec![received.id_without(due.skip(*handled))]);
         }
+    }
+
+    async fn leave(mut self, consumers: &[Handle]) -> Result<(), Error> {
+        self.acknowledge_in_part();
         self.client.close_consumers(consumers).await.map_err(failed)
     }
 }

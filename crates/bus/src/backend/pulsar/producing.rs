@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::convert::Infallible;
 
 use swarmlog_pulsar::batcher::{Batcher, KEY_BYTES_MAX};
-use swarmlog_pulsar::client::{Client, Notice};
+use swarmlog_pulsar::client::{Client, ClientError, Notice};
 use swarmlog_pulsar::message::Packed;
 use tokio::time::timeout;
 
@@ -19,27 +19,50 @@ const HEAD_BYTES_MAX: usize = 1024;
 
 /// Batches are numbered as they are sent.
 struct Receipts {
-    /// For each partition, the batch of each entry in flight.
-    awaited: Vec<VecDeque<usize>>,
+    /// For each partition, the batch and the first sequence id of each entry in flight.
+    awaited: Vec<VecDeque<(usize, u64)>>,
     /// For each batch in flight, its entries in flight.
     missing: VecDeque<usize>,
     confirmed: usize,
+    /// The oldest batch that is known to be rejected.
+    rejected: Option<(usize, Error)>,
 }
 
 impl Receipts {
-    fn expect(&mut self, entries: &[(usize, Packed)]) {
-        let batch = self.confirmed + self.missing.len();
-        entries.iter().for_each(|(partition, _)| self.awaited[*partition].push_back(batch));
-        self.missing.push_back(entries.len());
+    fn next_batch(&self) -> usize {
+        self.confirmed + self.missing.len()
     }
 
-    fn take(&mut self, notice: &Notice, outbox: &mut Outbox) -> Result<(), Error> {
-        let batch = match notice {
-            Notice::Receipt { producer } => self.awaited[producer.0].pop_front(),
-            Notice::Entry(_) => None,
+    fn reject(&mut self, batch: usize, cause: Error) {
+        self.rejected.take_if(|(known, _)| batch < *known);
+        self.rejected.get_or_insert((batch, cause));
+    }
+
+    /// A refusal may overtake the receipts of earlier entries. Returns the entry's batch.
+    fn withdraw(&mut self, producer_id: u64, sequence_id: u64) -> Option<usize> {
+        let awaited = self.awaited.get_mut(usize::try_from(producer_id).ok()?)?;
+        let index = awaited.iter().rposition(|(_, first)| *first <= sequence_id)?;
+        awaited.remove(index).map(|(batch, _)| batch)
+    }
+
+    fn take(
+        &mut self,
+        notice: Result<Notice, ClientError>,
+        outbox: &mut Outbox,
+    ) -> Result<(), Error> {
+        let out_of_turn = || Error::unavailable("the broker has answered out of turn");
+        let (batch, _) = match notice {
+            Ok(Notice::Receipt { producer }) => {
+                self.awaited[producer.0].pop_front().ok_or_else(out_of_turn)?
+            }
+            Ok(_) => return Err(out_of_turn()),
+            Err(refusal @ ClientError::EntryNotAllowed { producer_id, sequence_id, .. }) => {
+                let batch = self.withdraw(producer_id, sequence_id).ok_or_else(out_of_turn)?;
+                self.reject(batch, Error::rejected(refusal));
+                return Ok(());
+            }
+            Err(error) => return Err(failed(error)),
         };
-        let batch =
-            batch.ok_or_else(|| Error::unavailable("the broker has answered out of turn"))?;
         self.missing[batch - self.confirmed] -= 1;
         while self.missing.pop_front_if(|missing| *missing == 0).is_some() {
             self.confirmed += 1;
@@ -58,35 +81,44 @@ pub async fn produce(
     let (mut client, mut partitions) = Partitions::find(connect, topic).await?;
     let producers = client.open_producers(&partitions.names).await.map_err(failed)?;
     let awaited = vec![VecDeque::new(); producers.len()];
-    let mut receipts = Receipts { awaited, missing: VecDeque::new(), confirmed: 0 };
+    let mut receipts = Receipts { awaited, missing: VecDeque::new(), confirmed: 0, rejected: None };
     let (mut batcher, mut sequence) = (Batcher::new(producers.len(), compresses), 0);
     let bytes_max = client.message_bytes_max();
     outbox.begin(Terms { bytes_max: bytes_max.saturating_sub(HEAD_BYTES_MAX), ..Terms::OPEN });
-    let rejection = loop {
+    while receipts.rejected.is_none() {
         tokio::select! {
             // The client writes only while it is polled.
             biased;
-            notice = client.next() => receipts.take(&notice.map_err(failed)?, outbox)?,
+            notice = client.next() => receipts.take(notice, outbox)?,
             _ = partitions.checks.tick() => partitions.check(&mut client).await?,
             batch = outbox.next() => {
+                let number = receipts.next_batch();
                 let entries = match pack(batch?, &mut batcher, bytes_max) {
                     Ok(entries) => entries,
-                    Err(rejection) => break rejection,
+                    Err(rejection) => {
+                        receipts.reject(number, rejection);
+                        break;
+                    }
                 };
-                receipts.expect(&entries);
+                receipts.missing.push_back(entries.len());
                 for (partition, entry) in entries {
+                    receipts.awaited[partition].push_back((number, sequence));
                     client.publish(producers[partition], sequence, &entry);
                     sequence += u64::from(entry.count());
                 }
             }
         }
-    };
-    // A rejection is always about the oldest unconfirmed batch.
-    while !receipts.missing.is_empty() {
-        let notice = timeout(ANSWER_TIME_MAX, client.next()).await.map_err(Error::unavailable)?;
-        receipts.take(&notice.map_err(failed)?, outbox)?;
     }
-    Err(rejection)
+    // A rejection is always about the oldest unconfirmed batch.
+    loop {
+        if let Some((_, cause)) =
+            receipts.rejected.take_if(|(batch, _)| *batch == receipts.confirmed)
+        {
+            return Err(cause);
+        }
+        let notice = timeout(ANSWER_TIME_MAX, client.next()).await.map_err(Error::unavailable)?;
+        receipts.take(notice, outbox)?;
+    }
 }
 
 fn pack(

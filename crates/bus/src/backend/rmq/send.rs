@@ -6,7 +6,7 @@ use std::convert::Infallible;
 use std::time::{Duration, UNIX_EPOCH};
 
 use serde_json::json;
-use tokio::time::{Instant, sleep_until};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::Rmq;
 use super::frame::{Command, request, response};
@@ -26,6 +26,8 @@ const PARCEL_BYTES_MAX: usize = 2 << 20;
 const PARCEL_MESSAGES_MAX: usize = 4096;
 /// A broker hangs up after 120 s of silence.
 const REFRESH_INTERVAL: Duration = Duration::from_secs(30);
+/// After a broker has stored a message and not synced or replicated it. Each try leaves a copy.
+const PAUSE_AFTER_COPY: Duration = Duration::from_secs(60);
 
 pub async fn produce(rmq: &Rmq, topic: &str, outbox: &mut Outbox) -> Result<Infallible, Error> {
     let (mut name_servers, mut brokers) = (rmq.name_servers(), Brokers::new(rmq.login.clone()));
@@ -58,7 +60,8 @@ pub async fn produce(rmq: &Rmq, topic: &str, outbox: &mut Outbox) -> Result<Infa
                 batch = outbox.next() => batch?,
             };
             turn = turn.wrapping_add(1);
-            send(&brokers, topic, pack(batch, &route.writable, turn, rmq.compresses)?).await?;
+            let parcels = pack(batch, &route.writable, turn, rmq.compresses)?;
+            send(&brokers, topic, parcels, outbox).await?;
             outbox.confirm()?;
         }
         // Brokers go on working while the name servers are away.
@@ -118,7 +121,12 @@ pub fn pack<'a>(
     Ok(parcels)
 }
 
-async fn send(brokers: &Brokers, topic: &str, mut parcels: Parcels<'_>) -> Result<(), Error> {
+async fn send(
+    brokers: &Brokers,
+    topic: &str,
+    mut parcels: Parcels<'_>,
+    outbox: &mut Outbox,
+) -> Result<(), Error> {
     loop {
         let mut answers = Vec::new();
         for (queue, parcels) in &mut parcels {
@@ -130,9 +138,14 @@ async fn send(brokers: &Brokers, topic: &str, mut parcels: Parcels<'_>) -> Resul
             return Ok(());
         }
         // All are awaited, so that none is stored after what the next connection sends.
-        let mut outcome = Ok(());
+        let (mut outcome, mut has_left_a_copy) = (Ok(()), false);
         for answer in answers {
-            outcome = outcome.and(answer.await.and_then(check));
+            let answer = answer.await.inspect(|it| has_left_a_copy |= is_stored_unsafely(it));
+            outcome = outcome.and(answer.and_then(check));
+        }
+        if has_left_a_copy && let Err(error) = &outcome {
+            outbox.note(error.clone());
+            sleep(PAUSE_AFTER_COPY).await;
         }
         outcome?;
     }
@@ -159,6 +172,11 @@ fn request_for(parcel: Parcel, topic: &str, queue: &Queue) -> Command {
         .with("m", code == request::SEND_BATCH)
         .with("n", &queue.broker)
         .with_body(body)
+}
+
+fn is_stored_unsafely(answer: &Answer) -> bool {
+    use response::{FLUSH_DISK_TIMEOUT, FLUSH_SLAVE_TIMEOUT, SLAVE_NOT_AVAILABLE};
+    matches!(answer.command.code, FLUSH_DISK_TIMEOUT | SLAVE_NOT_AVAILABLE | FLUSH_SLAVE_TIMEOUT)
 }
 
 fn check(answer: Answer) -> Result<(), Error> {
