@@ -1,9 +1,10 @@
 """Publishing and reading over HTTP, and finding a key or a session in either tier."""
 
+import base64
 import gzip
 import json
 import random
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing
 
 import pulsar
@@ -113,6 +114,19 @@ def test_readers_that_hold_all_the_room_get_to_their_ends(web):
         replies = [stack.enter_context(web.open("GET", web.path())) for _ in range(9)]
         for reply in pool.map(lambda reply: [json.loads(line) for line in reply], replies[:2]):
             assert sorted(int(line["value"].rstrip()) for line in reply) == [*range(12)]
+
+
+def test_slow_readers_of_large_messages_give_way(start_broker, topic):
+    """As JSON each message takes 24 MB, so three fill the room for readers."""
+    web = Web(start_broker().addresses.http, topic)
+    value = base64.b64encode(b"\x01" * 4_000_000).decode()
+    web.publish([{"key": "large", "value_base64": value}, {"key": "small", "value": "7"}])
+    with ExitStack() as stack, ThreadPoolExecutor(1) as pool:
+        slow = [stack.enter_context(web.open("GET", web.path(key="large"))) for _ in range(3)]
+        small = pool.submit(web.numbers, key="small")
+        while not wait([small], timeout=0.25).done:
+            assert all(reply.read(100_000) for reply in slow)
+        assert small.result() == [7]
 
 
 def produce_in_every_way(addresses, topic, rng):

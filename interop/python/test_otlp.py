@@ -212,6 +212,11 @@ def test_children_first_repeated_and_without_their_root(web, topic):
     assert (story["hasRoot"], [it["depth"] for it in story["steps"]]) == (True, [0, 1, 2])
 
 
+def test_a_session_lists_all_its_traces(web):
+    send(web, request_of(*(span(trace, 1, 0, {"session.id": "long"}) for trace in range(1, 151))))
+    assert [len(web.traces(**it).json()) for it in ({}, {"session": "long"})] == [100, 150]
+
+
 def test_the_trace_command(web, topic):
     def trace(*arguments):
         return run("trace", *arguments, "--topic", topic, "--admin-url", web.url)

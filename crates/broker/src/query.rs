@@ -73,7 +73,10 @@ fn perform(
             None
         }
         Query::Find { topic, term, from } => {
-            turn.live_topic(topic)?;
+            // A stream that is a little behind must not wait for the bucket.
+            if turn.live_topic(topic)?.index.recent_from(Target::Offset(from)).is_some() {
+                return Ok(Some(Reply::Hits(Hits { spans: Vec::new(), end: from })));
+            }
             let view = View::of(turn.state, topic);
             turn.run(Work::FindTerm(FindTerm { asker, view, term, from }));
             None

@@ -107,7 +107,9 @@ impl Broker {
         drop(self.charge_rates(topic, amount));
         let partitions = BTreeSet::from_iter(entries.iter().map(|(partition, _)| *partition));
         let named = partitions.iter().map(|partition| Ok((topic.clone(), *partition))).collect();
-        let facts = self.describe_partitions(named, self.config.creates_topics).await;
+        // It waits behind the log, so a stalled one is noticed before anything is stored.
+        let facts = self.describe_partitions(named, self.config.creates_topics);
+        let facts = timeout(QUEUE_TIME_MAX, facts).await.map_err(|_| overloaded())?;
         let ids = partitions.into_iter().zip(facts).map(|(partition, it)| Ok((partition, it?.id)));
         let ids: BTreeMap<_, _> = ids.collect::<Answer<_>>()?;
         let order = |(partition, entry)| {

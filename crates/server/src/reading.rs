@@ -7,11 +7,13 @@ mod opening;
 mod reader;
 mod tail;
 
+use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use swarmlog_model::Answer;
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Semaphore, SemaphorePermit};
+use tokio::time::timeout;
 
 pub use self::cursor::Cursor;
 use self::hot_index::HotIndex;
@@ -26,6 +28,7 @@ const HELD_BYTES_MAX: usize = 64 << 20;
 const TRACES_BYTES_MAX: usize = 128 << 20;
 const STEPS_AT_ONCE_MAX: usize = 8;
 const ROOM_PATIENCE: Duration = Duration::from_secs(20);
+const FETCH_PATIENCE: Duration = Duration::from_millis(50);
 
 /// What all readers share.
 pub struct Readers {
@@ -36,7 +39,7 @@ pub struct Readers {
     pub tails: Tails,
     hot_index: HotIndex,
     translator: Translator,
-    steps: Arc<Semaphore>,
+    steps: Semaphore,
 }
 
 impl Readers {
@@ -47,23 +50,42 @@ impl Readers {
             tails: Tails::default(),
             hot_index: HotIndex::default(),
             translator: Translator::new(message_bytes_max),
-            steps: Arc::new(Semaphore::new(STEPS_AT_ONCE_MAX)),
+            steps: Semaphore::new(STEPS_AT_ONCE_MAX),
         }
     }
 
-    /// To be held while entries are fetched and opened. Who waits for room must `shed` what it
-    /// holds, or readers could wait for each other.
-    async fn turn(&self, mut shed: impl FnMut()) -> Answer<OwnedSemaphorePermit> {
+    /// Who waits for room must `shed` what it holds, or readers could wait for each other.
+    async fn turn(&self, mut shed: impl FnMut()) -> Answer<Turn<'_>> {
         loop {
             if self.allowance.is_spent() {
                 shed();
                 self.allowance.room(ROOM_PATIENCE).await?;
             }
-            let turn = self.steps.clone().acquire_owned().await.map_err(|_| closing())?;
+            let permit = self.steps.acquire().await.ok();
             if !self.allowance.is_spent() {
-                return Ok(turn);
+                return Ok(Turn { steps: &self.steps, permit });
             }
         }
+    }
+}
+
+/// To be held while entries are fetched and opened.
+struct Turn<'a> {
+    steps: &'a Semaphore,
+    permit: Option<SemaphorePermit<'a>>,
+}
+
+impl Turn<'_> {
+    /// Steps aside for a slow fetch, so that a bucket that hangs holds up only its own readers.
+    async fn wait_for<T>(&mut self, fetch: impl Future<Output = T>) -> T {
+        let mut fetch = pin!(fetch);
+        if let Ok(fetched) = timeout(FETCH_PATIENCE, &mut fetch).await {
+            return fetched;
+        }
+        self.permit = None;
+        let fetched = fetch.await;
+        self.permit = self.steps.acquire().await.ok();
+        fetched
     }
 }
 

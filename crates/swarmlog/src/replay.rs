@@ -13,6 +13,9 @@ mod source;
 use std::path::PathBuf;
 
 use anyhow::ensure;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bytes::Bytes;
 use swarmlog_model::{Term, TopicName, UnixMillis};
 use swarmlog_server::time;
 
@@ -44,8 +47,11 @@ pub struct Arguments {
     /// Only messages with this key
     #[arg(short, long)]
     key: Option<String>,
+    /// The same, for a key that is not text
+    #[arg(long, value_name = "KEY", value_parser = parse_base64, conflicts_with = "key")]
+    key_base64: Option<Bytes>,
     /// Only messages with this session.id property
-    #[arg(long, value_name = "ID", conflicts_with = "key")]
+    #[arg(long, value_name = "ID", conflicts_with_all = ["key", "key_base64"])]
     session: Option<String>,
     /// Republish to this topic instead of printing, and wait until all is durable
     #[arg(long, value_name = "TOPIC", value_parser = TopicName::parse)]
@@ -75,9 +81,13 @@ pub struct Arguments {
 
 impl Arguments {
     fn term(&self) -> Option<Term> {
-        let (key, session) = (self.key.clone(), self.session.clone());
-        key.map(|key| Term::Key(key.into())).or(session.map(|id| Term::Session(id.into())))
+        let key = self.key.clone().map(Bytes::from).or_else(|| self.key_base64.clone());
+        key.map(Term::Key).or_else(|| Some(Term::Session(self.session.clone()?.into())))
     }
+}
+
+fn parse_base64(text: &str) -> Result<Bytes, base64::DecodeError> {
+    BASE64_STANDARD.decode(text).map(Bytes::from)
 }
 
 pub async fn run(mut arguments: Arguments) -> anyhow::Result<()> {

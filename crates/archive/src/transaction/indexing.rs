@@ -118,7 +118,7 @@ impl Indexing<'_, '_> {
         let input =
             |shards, postings: &[_]| Input { shards, postings: Vec::from(postings).into_iter() };
         let older = runs.iter().map(|run| input(&run.shards[..], &[]));
-        let mut inputs = Vec::from_iter(older.chain([input(&[], newest)]));
+        let mut inputs = Vec::from_iter(older.chain([input(&[], &self.survivors(newest))]));
         let (limit, mut waiting) = (shard_postings(&self.uploads.archive.options), Vec::new());
         loop {
             for (position, input) in inputs.iter_mut().enumerate() {
@@ -130,7 +130,7 @@ impl Indexing<'_, '_> {
                             tracing::error!(%error, "look-ups will scan what a run had indexed");
                             return Ok(Some(position));
                         }
-                        shard => input.postings = shard?.postings.into_iter(),
+                        shard => input.postings = self.survivors(&shard?.postings).into_iter(),
                     }
                 }
             }
@@ -147,28 +147,33 @@ impl Indexing<'_, '_> {
         }
     }
 
-    /// With those of the postings that are alive.
-    fn put_shard(&mut self, postings: &mut Vec<Posting>, run: &mut Run) -> Result<(), StoreError> {
+    fn survivors(&self, postings: &[Posting]) -> Vec<Posting> {
         let mut kept = Vec::with_capacity(postings.len());
         for own in postings.chunk_by(|one, next| one.topic == next.topic) {
             let Some(saved) = self.snapshot.topics.get(&own[0].topic) else { continue };
-            let (first, before) = (saved.start.offset, kept.len());
+            let first = saved.start.offset;
             let alive = own.iter().filter(|posting| first < posting.end);
             kept.extend(
                 alive.map(|posting| Posting { start: posting.start.max(first), ..*posting }),
             );
-            let Some(span) = kept.get(before).map(|posting| posting.span()) else { continue };
-            let share = run.shares.entry(own[0].topic).or_insert(Share { span, postings: 0 });
-            for Posting { start, end, .. } in &kept[before..] {
+        }
+        kept
+    }
+
+    fn put_shard(&mut self, postings: &mut Vec<Posting>, run: &mut Run) -> Result<(), StoreError> {
+        for own in postings.chunk_by(|one, next| one.topic == next.topic) {
+            let empty = Share { span: own[0].span(), postings: 0 };
+            let share = run.shares.entry(own[0].topic).or_insert(empty);
+            for Posting { start, end, .. } in own {
                 share.span =
                     Span { start: share.span.start.min(*start), end: share.span.end.max(*end) };
                 share.postings += 1;
             }
         }
-        postings.clear();
-        if !kept.is_empty() {
-            run.shards.push(self.uploads.put_shard(&kept, self.leaf_postings())?);
+        if !postings.is_empty() {
+            run.shards.push(self.uploads.put_shard(postings, self.leaf_postings())?);
         }
+        postings.clear();
         Ok(())
     }
 }

@@ -1,9 +1,9 @@
 //! Publishing and reading JSON lines.
 
 use std::io::{self, Write};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use hyper::StatusCode;
+use bytes::Bytes;
 use hyper::header::{ACCEPT, CACHE_CONTROL, HeaderName, HeaderValue};
 use serde_json::json;
 use swarmlog_model::{Answer, Refusal, RefusalKind, Right};
@@ -14,10 +14,14 @@ use super::body::{Body, Pipe};
 use super::call::{Call, Failure, Outcome, Response, content, show};
 use super::events;
 use super::selection::Selection;
+use crate::allowance::overloaded;
 use crate::publish::Source;
 use crate::reading::{Cursor, Form, Reader};
 
 pub const CHUNK_BYTES: usize = 64 << 10;
+const PIECE_BYTES: usize = 4 * CHUNK_BYTES;
+/// For a client to take a large message, while others wait for the room.
+const HOGGING_MAX: Duration = Duration::from_secs(8);
 const END_HEADER: HeaderName = HeaderName::from_static("swarmlog-end");
 /// Clients refuse a long header.
 const END_BYTES_MAX: usize = 4 << 10;
@@ -51,7 +55,7 @@ pub async fn read(call: Call) -> Outcome {
         |kinds: &HeaderValue| kinds.to_str().is_ok_and(|it| it.contains(events::CONTENT_TYPE));
     if call.headers.get_all(ACCEPT).iter().any(follows) {
         return match selection.and_then(|selection| events::follow(call, selection, limit)) {
-            Err(Failure(StatusCode::SERVICE_UNAVAILABLE, reason)) => Ok(events::later(&reason)),
+            Err(Failure(status, reason)) if status.is_server_error() => Ok(events::later(&reason)),
             outcome => outcome,
         };
     }
@@ -60,7 +64,7 @@ pub async fn read(call: Call) -> Outcome {
     let mut end = Cursor::default();
     end.topic = cursor.topic;
     parts.iter().enumerate().for_each(|(index, part)| end.advance(index, part.span.end));
-    let mut lines = Lines { call, reader, cursor, left: limit };
+    let mut lines = Lines { call, reader, cursor, left: limit, is_mid_line: false };
     // Most faults show at once, and so can have a status.
     let first = lines.next_chunk().await?;
     let (pipe, mut response) = piped("application/x-ndjson");
@@ -68,7 +72,10 @@ pub async fn read(call: Call) -> Outcome {
     response.headers_mut().extend(end.and_then(|end| Some((END_HEADER, end.try_into().ok()?))));
     tokio::spawn(async move {
         if let Err(refusal) = lines.write_all(first, &pipe).await {
-            _ = pipe.send(Ok(format!("{}\n", json!({ "reason": refusal.reason })).into())).await;
+            let line_end = if lines.is_mid_line { "\n" } else { "" };
+            let last = format!("{line_end}{}\n", json!({ "reason": refusal.reason }));
+            drop(lines);
+            _ = pipe.send(Ok(last.into())).await;
             tokio::time::sleep(FAREWELL).await;
             _ = pipe.send(Err(io::Error::other(refusal))).await;
         }
@@ -95,15 +102,36 @@ impl Call {
     /// While a slow client keeps it waiting, `shed` makes room for other readers if they lack it.
     pub async fn send(&self, pipe: &Pipe, chunk: Vec<u8>, mut shed: impl FnMut()) -> Answer {
         let allowance = &self.broker.readers.allowance;
-        let chunk = allowance.share(chunk);
+        if chunk.len() <= PIECE_BYTES {
+            return self.send_piece(pipe, allowance.share(chunk), None, &mut shed).await;
+        }
+        // What is in the pipe cannot be taken back, so a large message goes in pieces.
+        let (_held, deadline) = (allowance.hold(chunk.len()), Instant::now() + HOGGING_MAX);
+        for piece in chunk.chunks(PIECE_BYTES) {
+            self.send_piece(pipe, allowance.share(piece.into()), Some(deadline), &mut shed).await?;
+        }
+        Ok(())
+    }
+
+    /// After `deadline`, it gives up if other readers lack room.
+    async fn send_piece(
+        &self,
+        pipe: &Pipe,
+        piece: Bytes,
+        deadline: Option<Instant>,
+        shed: &mut impl FnMut(),
+    ) -> Answer {
         let place = loop {
             match tokio::time::timeout(SHED_INTERVAL, pipe.reserve()).await {
                 Ok(place) => break place.map_err(|_| hung_up())?,
-                Err(_) if allowance.is_spent() => shed(),
-                Err(_) => {}
+                Err(_) if !self.broker.readers.allowance.is_spent() => {}
+                Err(_) if deadline.is_some_and(|at| at < Instant::now()) => {
+                    return Err(overloaded());
+                }
+                Err(_) => shed(),
             }
         };
-        self.check_still_reads().map(|()| place.send(Ok(chunk)))
+        self.check_still_reads().map(|()| place.send(Ok(piece)))
     }
 }
 
@@ -116,12 +144,15 @@ struct Lines {
     reader: Reader,
     cursor: Cursor,
     left: u64,
+    is_mid_line: bool,
 }
 
 impl Lines {
     async fn write_all(&mut self, mut chunk: Vec<u8>, pipe: &Pipe) -> Answer {
         while !chunk.is_empty() {
+            self.is_mid_line = chunk.len() > PIECE_BYTES;
             self.call.send(pipe, chunk, || self.reader.shed()).await?;
+            self.is_mid_line = false;
             chunk = tokio::select! {
                 chunk = self.next_chunk() => chunk?,
                 () = pipe.closed() => break,

@@ -42,7 +42,8 @@ pub async fn get(call: Call) -> Outcome {
 
 /// Those of a session, or else those among the topic's last spans.
 pub async fn list(call: Call) -> Outcome {
-    let (term, limit) = (call.term()?, call.count("limit")?.unwrap_or(LISTED) as usize);
+    let term = call.term()?;
+    let limit = call.count("limit")?.unwrap_or(if term.is_some() { u64::MAX } else { LISTED });
     let mut parts = call.all_parts().await?;
     let mut recent = RECENT_SPANS.div_ceil(parts.len() as u64);
     let spans = loop {
@@ -59,7 +60,7 @@ pub async fn list(call: Call) -> Outcome {
     };
     let render = move |trace: Trace, mapping: &Mapping| {
         let all = outlines(&trace, mapping);
-        Ok(serde_json::to_vec(&all[..limit.min(all.len())]).expect("its keys are text"))
+        Ok(serde_json::to_vec(&all[..all.len().min(limit as usize)]).expect("its keys are text"))
     };
     spans.answer(&call, render).await
 }

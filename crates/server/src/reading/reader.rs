@@ -3,10 +3,12 @@
 use std::collections::{BTreeSet, VecDeque};
 use std::sync::Arc;
 
-use swarmlog_model::{Answer, Hits, Offset, Parcel, Query, Span, Term, TermHash, UnixMillis};
+use swarmlog_model::{
+    Answer, Hits, Offset, Parcel, Query, RefusalKind, Span, Term, TermHash, UnixMillis,
+};
 
 use super::opening::{Form, Found, Log, whole};
-use super::{hot_index, off_thread};
+use super::{Turn, hot_index, off_thread};
 use crate::broker::Broker;
 use crate::inspect::{Look, Scanner};
 
@@ -85,11 +87,11 @@ impl Reader {
                 self.shed();
                 shed();
             };
-            let _turn = broker.readers.turn(shed_all).await?;
+            let mut turn = broker.readers.turn(shed_all).await?;
             if let Some(term) = self.term.as_ref().map(Term::hash) {
-                self.skip_misses(index, term).await?;
+                turn.wait_for(self.skip_misses(index, term)).await?;
             }
-            self.fill_page(index).await?;
+            self.fill_page(index, &mut turn).await?;
         }
         self.file(index);
         Ok(true)
@@ -122,8 +124,14 @@ impl Reader {
         let (topic, from) = (*topic, left.start);
         if hits.end <= from && !*is_past_archive {
             let query = Query::Find { topic, term, from };
-            *hits = self.broker.query_one(topic.bundle(), query).await?.into_hits();
-            *is_past_archive = hits.end <= from;
+            match self.broker.query_one(topic.bundle(), query).await {
+                // What is wanted may be in the hot tier, and else the scan fails too.
+                Err(refusal) if refusal.kind == RefusalKind::Storage => {}
+                found => {
+                    *hits = found?.into_hits();
+                    *is_past_archive = hits.end <= from;
+                }
+            }
         }
         if hits.end <= from {
             *hits = hot_index::find(&self.broker, &mut self.scanner, (topic, term), from).await?;
@@ -133,9 +141,10 @@ impl Reader {
         Ok(())
     }
 
-    async fn fill_page(&mut self, index: usize) -> Answer {
+    async fn fill_page(&mut self, index: usize, turn: &mut Turn<'_>) -> Answer {
         let Progress { log, mut left, ref hits, .. } = self.parts[index];
-        let mut bytes_max = READ_BYTES;
+        let page_bytes = (PAGES_BYTES / self.parts.len()).max(PAGE_BYTES_MIN);
+        let mut bytes_max = page_bytes.min(READ_BYTES);
         if self.term.is_some() {
             left.end = left.end.min(hits.end);
             let hit = hits.spans.iter().find(|span| left.start < span.end);
@@ -147,12 +156,12 @@ impl Reader {
         }
         let look =
             Look { topic: log.topic, from: left.start, format: None, bytes_max, waits: false };
-        let (fetched, mut parcels) = (self.scanner.read(look).await?, Vec::new());
+        let (fetched, mut parcels) = (turn.wait_for(self.scanner.read(look)).await?, Vec::new());
         let mut end = fetched.last().map_or(left.end, |last| last.span().end.min(left.end));
         for parcel in fetched.into_iter().take_while(|parcel| parcel.offset < left.end) {
             let (span, is_chunk) = (parcel.span(), parcel.entry.chunk.is_some());
             if self.term.is_none() || hits.touch(span) {
-                parcels.extend(whole(&mut self.scanner, log.topic, parcel).await?);
+                parcels.extend(turn.wait_for(whole(&mut self.scanner, log.topic, parcel)).await?);
                 if is_chunk {
                     end = span.end;
                     break;
@@ -160,7 +169,6 @@ impl Reader {
             }
         }
         let (broker, term, form) = (self.broker.clone(), self.term.clone(), self.form);
-        let page_bytes = (PAGES_BYTES / self.parts.len()).max(PAGE_BYTES_MIN);
         let wanted = Wanted { log, span: Span { end, ..left }, term, form, page_bytes };
         let part = &mut self.parts[index];
         (part.page, part.left.start) = off_thread(move || wanted.pick(&broker, parcels)).await?;

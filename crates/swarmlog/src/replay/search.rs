@@ -1,6 +1,8 @@
 //! Reads one key or session through the broker's index, which only its web port offers.
 
 use anyhow::Context;
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde::Deserialize;
 use swarmlog_model::{Offset, Term, TopicId};
 use swarmlog_pulsar::jsonl::{self, Stamp};
@@ -35,10 +37,10 @@ impl SearchSource {
     /// `None` if the whole topic must be read, which also finds out what is wrong, if anything.
     pub async fn open(arguments: &Arguments) -> Option<Self> {
         let (name, text) = match arguments.term()? {
-            Term::Key(key) => ("key", key),
-            Term::Session(session) => ("session", session),
+            Term::Key(key) => ("key_base64", BASE64_STANDARD.encode(key)),
+            Term::Session(session) => ("session", String::from_utf8_lossy(&session).into()),
         };
-        let text = Some(encode(&String::from_utf8_lossy(&text))).filter(|text| !text.is_empty())?;
+        let text = Some(encode(&text)).filter(|text| !text.is_empty())?;
         let topic = &arguments.topic;
         let (namespace, local) =
             (topic.is_persistent().then(|| topic.namespace())?, encode(topic.local()));

@@ -30,6 +30,8 @@ fn what_consume_prints_produce_reads() {
     let printed = broker.run("consume one -n 4 --jsonl", "").output();
     broker.run("produce two --jsonl --file -", printed).output();
     assert_eq!(without_stamps(&broker.run("consume two -n 4 --jsonl", "").output()), parse(lines));
+    let found = parse(&broker.run("replay two --key-base64 /w== --jsonl", "").output());
+    assert_eq!(Vec::from_iter(found.iter().map(|message| &message["offset"])), [&json!(2)]);
 }
 
 #[test]

@@ -32,10 +32,10 @@ fn every_unset_variable_and_bad_value_is_named_with_its_line() {
     let settings = "advertisedAddress=${HOST}.${DOMAIN}\nclusterName=${CLUSTER}\n\
         maxMessageSize=5MB\njournalSyncData=yes\nnumIOThreads=${REPLACED}\nnumIOThreads=1";
     check(settings, &[]).names(&[
-        &["line 4", "\"HOST\", \"DOMAIN\" are not set", "export"],
-        &["line 5", "\"CLUSTER\" is not set"],
-        &["line 6", "maxMessageSize: expected a whole number"],
-        &["line 7", "journalSyncData: expected true or false"],
+        &["line 6", "\"HOST\", \"DOMAIN\" are not set", "export"],
+        &["line 7", "\"CLUSTER\" is not set"],
+        &["line 8", "maxMessageSize: expected a whole number"],
+        &["line 9", "journalSyncData: expected true or false"],
     ]);
 }
 
@@ -43,7 +43,7 @@ fn every_unset_variable_and_bad_value_is_named_with_its_line() {
 fn a_foreign_store_and_a_file_that_cannot_be_read() {
     check("bookkeeperMetadataServiceUri=etcd://127.0.0.1", &[])
         .names(&[&["expected zk://HOST:PORT"]]);
-    check("some words", &[]).names(&[&["line 4", "expected KEY=VALUE"]]);
+    check("some words", &[]).names(&[&["line 6", "expected KEY=VALUE"]]);
     doctor("client.conf", "# nothing", &[]).names(&[&["holds no setting"]]);
     doctor("app.json", "{\"pulsar\": ", &[]).names(&[&["line 1"]]);
     let folder = new_folder();
