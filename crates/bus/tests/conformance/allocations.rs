@@ -1,37 +1,10 @@
-//! Counts allocations by thread, so the other tests do not disturb it.
-
-#![allow(unsafe_code)]
-
-use std::alloc::{GlobalAlloc, Layout, System};
-use std::cell::Cell;
+//! A send allocates nothing, whatever the back end.
 
 use swarmlog_bus::{Ring, SLAB_BYTES};
 
+use crate::counting::count;
 use crate::letters::{Repeats, numbered};
 use crate::stage::{PATIENCE, on_each_back_end};
-
-struct Counting;
-
-thread_local! {
-    static ALLOCATIONS: Cell<u64> = const { Cell::new(0) };
-}
-
-// SAFETY: it passes every call on.
-unsafe impl GlobalAlloc for Counting {
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        ALLOCATIONS.set(ALLOCATIONS.get() + 1);
-        // SAFETY: the caller's promises are the same.
-        unsafe { System.alloc(layout) }
-    }
-
-    unsafe fn dealloc(&self, pointer: *mut u8, layout: Layout) {
-        // SAFETY: as above.
-        unsafe { System.dealloc(pointer, layout) }
-    }
-}
-
-#[global_allocator]
-static ALLOCATOR: Counting = Counting;
 
 #[test]
 fn a_send_allocates_nothing_on_its_thread() {
@@ -44,11 +17,8 @@ fn a_send_allocates_nothing_on_its_thread() {
             letter.payload.resize(size / 2, 0);
         }
         let (member, mut producer) = (stage.join("all"), stage.producer());
-        let before = ALLOCATIONS.get();
-        letters.iter().for_each(|letter| letter.send(&mut producer));
-        assert_eq!(ALLOCATIONS.get() - before, 0);
-        producer.close(PATIENCE).wait().unwrap();
-        assert!(ALLOCATIONS.get() > before, "the count is blind");
+        assert_eq!(count(|| letters.iter().for_each(|letter| letter.send(&mut producer))), 0);
+        assert!(count(|| producer.close(PATIENCE).wait().unwrap()) > 0, "the count is blind");
         member.expect(&letters, Repeats::Forbidden);
     });
 }

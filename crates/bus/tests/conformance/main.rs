@@ -8,6 +8,7 @@
 //! test in `outage`.
 
 mod allocations;
+mod counting;
 #[cfg(feature = "embedded")]
 mod embedded;
 mod endings;
