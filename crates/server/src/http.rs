@@ -1,5 +1,6 @@
 //! The web port: every request is matched to a route, and its right checked, before it is read.
 
+mod bare;
 mod body;
 mod brokers;
 mod call;
@@ -46,6 +47,7 @@ use hyper_util::server::conn::auto;
 use swarmlog_model::{Answer, Proof, Right};
 use swarmlog_pulsar::client::Socket;
 use tokio::io::{AsyncRead, AsyncWrite};
+use tokio::sync::mpsc;
 use tokio::time::timeout;
 
 use self::call::{Call, Failure, Outcome, Response};
@@ -71,13 +73,44 @@ pub async fn serve(broker: Arc<Broker>, stream: Stream, peer: Peer) {
 }
 
 async fn serve_on(broker: Arc<Broker>, socket: impl AsyncRead + AsyncWrite + Unpin, peer: Peer) {
-    let address = peer.address;
-    let service = service_fn(move |request| respond(broker.clone(), peer.clone(), request, false));
+    let endless = Box::pin(serve_requests(broker, Impatient::new(socket), peer)).await;
+    if let Some((socket, response)) = endless
+        && let Err(error) = bare::write(socket, response).await
+    {
+        tracing::debug!(%error, "an event stream has ended");
+    }
+}
+
+/// It stops at an endless response, and returns that with the socket.
+async fn serve_requests<S: AsyncRead + AsyncWrite + Unpin>(
+    broker: Arc<Broker>,
+    socket: S,
+    peer: Peer,
+) -> Option<(S, Response)> {
+    let (address, (hand_over, mut handed)) = (peer.address, mpsc::channel(1));
+    let service = service_fn(move |request: Request<Incoming>| {
+        let hand_over = (request.method() == Method::GET).then(|| hand_over.clone());
+        let answer = respond(broker.clone(), peer.clone(), request, false);
+        async move {
+            let Ok(response) = answer.await;
+            let Some(hand_over) = hand_over.filter(|_| bare::is_endless(&response)) else {
+                return Ok::<_, Infallible>(response);
+            };
+            drop(hand_over.send(Box::new(response)).await);
+            std::future::pending().await
+        }
+    });
     let mut builder = http1::Builder::new();
     builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
-    let served = builder.serve_connection(TokioIo::new(Impatient::new(socket)), service).await;
-    if served.is_err_and(|error| error.is_parse()) {
-        tracing::warn!(peer = %address, "closing a connection: this port takes only HTTP/1");
+    let mut connection = builder.serve_connection(TokioIo::new(socket), service);
+    tokio::select! {
+        Some(response) = handed.recv() => Some((connection.into_parts().io.into_inner(), *response)),
+        served = &mut connection => {
+            if served.is_err_and(|error| error.is_parse()) {
+                tracing::warn!(peer = %address, "closing a connection: this port takes only HTTP/1");
+            }
+            None
+        }
     }
 }
 

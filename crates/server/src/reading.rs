@@ -27,6 +27,8 @@ use crate::translator::Translator;
 const HELD_BYTES_MAX: usize = 64 << 20;
 const TRACES_BYTES_MAX: usize = 128 << 20;
 const STEPS_AT_ONCE_MAX: usize = 8;
+const STARTS_AT_ONCE_MAX: usize = 64;
+const START_PATIENCE: Duration = Duration::from_millis(200);
 const ROOM_PATIENCE: Duration = Duration::from_secs(20);
 const FETCH_PATIENCE: Duration = Duration::from_millis(50);
 
@@ -40,6 +42,7 @@ pub struct Readers {
     hot_index: HotIndex,
     translator: Translator,
     steps: Semaphore,
+    starts: Semaphore,
 }
 
 impl Readers {
@@ -51,7 +54,20 @@ impl Readers {
             hot_index: HotIndex::default(),
             translator: Translator::new(message_bytes_max),
             steps: Semaphore::new(STEPS_AT_ONCE_MAX),
+            starts: Semaphore::new(STARTS_AT_ONCE_MAX),
         }
+    }
+
+    /// After a restart all streams come back at once, and a reader takes more memory than one who
+    /// waits to start. One that is not soon done lets the next start.
+    pub async fn start<F: Future>(&self, read: impl FnOnce() -> F) -> F::Output {
+        let place = self.starts.acquire().await;
+        let mut reading = Box::pin(read());
+        if let Ok(done) = timeout(START_PATIENCE, &mut reading).await {
+            return done;
+        }
+        drop(place);
+        reading.await
     }
 
     /// Who waits for room must `shed` what it holds, or readers could wait for each other.

@@ -32,7 +32,7 @@ pub fn follow(mut call: Call, selection: Selection, limit: u64) -> Outcome {
     if !call.place.move_to(&call.broker.clients) {
         return Err(overloaded().into());
     }
-    // They keep the connection's first buffer alive.
+    // They would keep the connection's buffer alive.
     call.headers = Default::default();
     let ((pipe, mut response), Selection { parts, term, cursor }) =
         (piped(CONTENT_TYPE), selection);
@@ -87,7 +87,10 @@ impl Stream {
             let (listener, starts) =
                 Listener::attach(&self.call.broker, ends, self.term.clone()).await;
             self.listener = Some(listener);
-            Box::pin(self.catch_up(starts)).await?;
+            if self.parts.iter().zip(&starts).any(|(part, start)| part.span.start < *start) {
+                let broker = self.call.broker.clone();
+                broker.readers.start(|| self.catch_up(starts)).await?;
+            }
             if self.left == 0 || !self.listen().await? {
                 return Ok(());
             }
