@@ -68,14 +68,14 @@ pub struct Rig {
 
 impl Rig {
     /// For a test that is skipped without the jars. Under CI, it fails instead.
-    pub fn start_or_skip(bookies: usize) -> Option<Self> {
+    pub fn start_or_skip(options: Options) -> Option<Self> {
         if Jars::find().is_none() && env::var_os("CI").is_none() {
             // The test harness would hide what `eprintln!` prints.
             let test = thread::current().name().unwrap_or("a test").to_owned();
             let _ = writeln!(io::stderr(), "skipping {test}: {NOT_FOUND}");
             return None;
         }
-        Some(Self::start(Options { bookies, ..Options::default() }))
+        Some(Self::start(options))
     }
 
     /// Returns once every bookie is listed as writable. The cluster is formatted, with the

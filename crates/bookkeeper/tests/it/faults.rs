@@ -61,7 +61,7 @@ pub fn a_frozen_bookie_holds_nothing_up(stage: &mut Stage) {
 }
 
 pub fn a_lost_bookie_is_replaced_and_its_copies_are_restored(stage: &mut Stage) {
-    let victim = stage.bookies().pop().unwrap();
+    let victim = stage.bookies().remove(0);
     let stores = [[2, 2, 2], [4, 4, 3], [4, 4, 4], [1, 1, 1]].map(|quorums| stage.store(quorums));
     let [pair, wide, strict, lone] = stores.each_ref().map(|store| {
         let ledger = stage.ledger_on(store, &victim);

@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use swarmlog_bookkeeper::{Bookie, BookieOptions, BookieStore, Quorums, bookies};
 use swarmlog_model::store::{Frame, FrameAddress, LedgerId, LedgerStore, StoreError};
-use swarmlog_rig::Rig;
+use swarmlog_rig::{Options, Rig};
 use swarmlog_zookeeper::Keeper;
 use tokio::runtime::{Builder, Runtime};
 
@@ -23,7 +23,9 @@ pub struct Stage {
 
 impl Stage {
     pub fn start() -> Option<Self> {
-        let mut rig = Rig::start_or_skip(3)?;
+        // A frozen bookie must keep its session, or the next scene could find it unlisted.
+        let mut rig =
+            Rig::start_or_skip(Options { bookie_session_timeout: PATIENCE, ..Options::default() })?;
         rig.add_bookie(&[&format!("bookieId={NAME}")]);
         let keeper = Keeper::connect(&rig.zookeeper.address(), PATIENCE).unwrap();
         let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
@@ -52,15 +54,10 @@ impl Stage {
         String::from_utf8_lossy(&node.data).contains(&bookie.id)
     }
 
-    /// A new ledger that has this bookie in its ensemble. One that was frozen may yet lose its
-    /// session, and be unlisted for a moment.
+    /// A new ledger that has this bookie in its ensemble.
     pub fn ledger_on(&self, store: &BookieStore, bookie: &Bookie) -> LedgerId {
-        let mut found = None;
-        wait_until("a ledger has the bookie", || {
-            found = store.create_ledger().ok().filter(|&ledger| self.names(ledger, bookie));
-            found.is_some()
-        });
-        found.unwrap()
+        let mut ledgers = (0..100).map(|_| store.create_ledger().unwrap());
+        ledgers.find(|&ledger| self.names(ledger, bookie)).unwrap()
     }
 }
 

@@ -4,11 +4,13 @@ use std::io::{Read, Write};
 use std::net::{Ipv4Addr, TcpListener, TcpStream};
 use std::time::Duration;
 
-use swarmlog_rig::{Relay, Rig};
+use swarmlog_rig::{Options, Relay, Rig};
 
 #[test]
 fn a_bookie_takes_a_ledger_and_outlives_a_restart_of_zookeeper() {
-    let Some(mut rig) = Rig::start_or_skip(1) else { return };
+    let Some(mut rig) = Rig::start_or_skip(Options { bookies: 1, ..Options::default() }) else {
+        return;
+    };
     assert_eq!(rig.writable_bookies(), [rig.bookies[0].address()]);
     let nodes = rig.zookeeper.node_count();
     rig.zookeeper.restart();
