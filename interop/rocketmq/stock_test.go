@@ -36,6 +36,13 @@ func (m *mock) producer(t *testing.T, options ...producer.Option) rocketmq.Produ
 	return p
 }
 
+// producerAfter leaves the first send to another producer: it goes by the template's route, which
+// may have other queues.
+func (m *mock) producerAfter(t *testing.T, first *primitive.Message) rocketmq.Producer {
+	send(t, m.producer(t), first)
+	return m.producer(t)
+}
+
 func keyed(key, body string) *primitive.Message {
 	return primitive.NewMessage("events", []byte(body)).WithShardingKey(key)
 }
@@ -118,10 +125,7 @@ func TestStockClientSendsAndConsumes(t *testing.T) {
 func TestStockClientConsumesInOrder(t *testing.T) {
 	t.Parallel()
 	m := startMock(t)
-	p := m.producer(t)
-	// The first send goes by the template's route, which may have other queues.
-	send(t, p, keyed("first", "0"))
-	p = m.producer(t)
+	p := m.producerAfter(t, keyed("first", "0"))
 	for i := range 300 {
 		send(t, p, keyed(fmt.Sprint("key-", i%5), strconv.Itoa(i/5)))
 	}
@@ -139,9 +143,7 @@ func TestStockClientConsumesInOrder(t *testing.T) {
 func TestStockClientResumesAfterAKill(t *testing.T) {
 	t.Parallel()
 	m := startMock(t)
-	p := m.producer(t)
-	send(t, p, keyed("first", "creates the topic"))
-	p = m.producer(t)
+	p := m.producerAfter(t, keyed("first", "creates the topic"))
 	queue := send(t, p, keyed("a", "read")).MessageQueue.QueueId
 	r := m.consumer(t, "readers")
 	r.expect(t, "first=creates the topic", "a=read")

@@ -6,6 +6,7 @@ mod bench;
 mod brokers;
 mod bus;
 mod checks;
+mod choice;
 mod cluster;
 mod corpus;
 mod deadline;

@@ -61,13 +61,8 @@ impl Readers {
     /// After a restart all streams come back at once, and a reader takes more memory than one who
     /// waits to start. One that is not soon done lets the next start.
     pub async fn start<F: Future>(&self, read: impl FnOnce() -> F) -> F::Output {
-        let place = self.starts.acquire().await;
-        let mut reading = Box::pin(read());
-        if let Ok(done) = timeout(START_PATIENCE, &mut reading).await {
-            return done;
-        }
-        drop(place);
-        reading.await
+        let mut place = self.starts.acquire().await.ok();
+        release_if_slow(&mut place, START_PATIENCE, Box::pin(read())).await
     }
 
     /// Who waits for room must `shed` what it holds, or readers could wait for each other.
@@ -94,15 +89,24 @@ struct Turn<'a> {
 impl Turn<'_> {
     /// Steps aside for a slow fetch, so that a bucket that hangs holds up only its own readers.
     async fn wait_for<T>(&mut self, fetch: impl Future<Output = T>) -> T {
-        let mut fetch = pin!(fetch);
-        if let Ok(fetched) = timeout(FETCH_PATIENCE, &mut fetch).await {
-            return fetched;
+        let fetched = release_if_slow(&mut self.permit, FETCH_PATIENCE, pin!(fetch)).await;
+        if self.permit.is_none() {
+            self.permit = self.steps.acquire().await.ok();
         }
-        self.permit = None;
-        let fetched = fetch.await;
-        self.permit = self.steps.acquire().await.ok();
         fetched
     }
+}
+
+async fn release_if_slow<T>(
+    permit: &mut Option<SemaphorePermit<'_>>,
+    patience: Duration,
+    mut work: impl Future<Output = T> + Unpin,
+) -> T {
+    if let Ok(done) = timeout(patience, &mut work).await {
+        return done;
+    }
+    *permit = None;
+    work.await
 }
 
 async fn off_thread<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Answer<T> {

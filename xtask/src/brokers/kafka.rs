@@ -9,7 +9,7 @@ use std::process::Stdio;
 use anyhow::Result;
 
 use super::jvm::{self, Project};
-use super::{Broker, Server, two_free_addresses};
+use super::{Broker, Server, free_address};
 use crate::process::Run;
 
 /// The heap's limit and the collector's settings are those of Kafka's own start script. The heap is
@@ -57,7 +57,7 @@ impl Kafka {
 
     /// Prepares `directory`, with further settings that win. Returns the address for clients.
     pub fn format(&self, directory: &Path, further: &[&str]) -> Result<SocketAddr> {
-        let (clients, controller) = two_free_addresses()?;
+        let (clients, controller) = (free_address(), free_address());
         let mut settings = vec![self.project.read(SETTINGS_FILE)?];
         settings.extend(self.settings()?);
         settings.extend(further.iter().map(ToString::to_string));

@@ -9,11 +9,9 @@ pub mod swarmlog;
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Write};
-use std::net::{Ipv4Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, SocketAddr, TcpStream};
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::LazyLock;
-use std::sync::atomic::{AtomicU16, Ordering};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -28,8 +26,6 @@ const START_TIME_MAX: Duration = Duration::from_secs(180);
 const STOP_TIME_MAX: Duration = Duration::from_secs(60);
 const REQUEST_TIME_MAX: Duration = Duration::from_secs(10);
 const LOG_LINES_SHOWN: usize = 30;
-const PORT_MIN: u16 = 12_000;
-const PORT_COUNT: u16 = 20_000;
 
 /// A running broker. Dropping it kills it.
 pub struct Broker {
@@ -182,14 +178,8 @@ impl Server {
     }
 }
 
-/// They stay free while a server starts or is away: this process gives none out twice, and the
-/// system gives out only higher ones.
-pub fn two_free_addresses() -> Result<(SocketAddr, SocketAddr)> {
-    static NEXT: LazyLock<AtomicU16> = LazyLock::new(|| fastrand::u16(..PORT_COUNT).into());
-    let next = || PORT_MIN + NEXT.fetch_add(1, Ordering::Relaxed) % PORT_COUNT;
-    let mut free = (0..PORT_COUNT)
-        .filter_map(|_| TcpListener::bind((Ipv4Addr::LOCALHOST, next())).ok()?.local_addr().ok());
-    free.next().zip(free.next()).context("no port is free")
+pub fn free_address() -> SocketAddr {
+    (Ipv4Addr::LOCALHOST, swarmlog_rig::free_port()).into()
 }
 
 pub fn end_of(log: &Path) -> String {

@@ -9,7 +9,7 @@ use anyhow::Result;
 use swarmlog_rig::Rig;
 
 use super::jvm::Project;
-use super::{Broker, Server, two_free_addresses};
+use super::{Broker, Server, free_address};
 use crate::process::Run;
 
 const SETTINGS_FILE: &str = "standalone.conf";
@@ -101,7 +101,7 @@ impl Pulsar {
         directory: &Path,
         further: Vec<String>,
     ) -> Result<(SocketAddr, SocketAddr)> {
-        let (binary, http) = two_free_addresses()?;
+        let (binary, http) = (free_address(), free_address());
         let mut settings = vec![self.project.read(SETTINGS_FILE)?];
         settings.extend(further);
         settings.push(format!("brokerServicePort={}", binary.port()));

@@ -13,10 +13,11 @@ use std::process::Command;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Result, bail, ensure};
 
 use self::targets::{Site, TARGETS, Target};
 use crate::brokers::Broker;
+use crate::choice;
 use crate::deadline::{interrupted, wait_for};
 use crate::process::{Process, Run};
 use crate::toolchains::go;
@@ -30,7 +31,8 @@ const MOCKS_OWN_TESTS: &str = "rocketmq-mock";
 
 /// Tests the targets that `BUS_TARGETS` names, or all. A failure does not stop the others.
 pub fn test() -> Result<()> {
-    let targets = selected(&env::var("BUS_TARGETS").unwrap_or_default())?;
+    let names = env::var("BUS_TARGETS").unwrap_or_default();
+    let targets = if names.is_empty() { TARGETS.into() } else { choice::named(&TARGETS, &names)? };
     let suite = &test_program("conformance")?;
     let failed = thread::scope(|scope| {
         let mut runs = Vec::new();
@@ -45,18 +47,6 @@ pub fn test() -> Result<()> {
     ensure!(!interrupted(), "interrupted");
     ensure!(failed.is_empty(), "these failed: {}", failed.join(", "));
     Ok(())
-}
-
-fn selected(names: &str) -> Result<Vec<(&'static str, Target)>> {
-    if names.is_empty() {
-        return Ok(TARGETS.into());
-    }
-    let find = |wanted| {
-        TARGETS.into_iter().find(|(name, _)| *name == wanted).with_context(|| {
-            format!("`{wanted}` is none of {}", TARGETS.map(|(name, _)| name).join(", "))
-        })
-    };
-    names.split(',').map(find).collect()
 }
 
 /// Prints in one piece, so that runs do not mix. Returns the name if it has failed.

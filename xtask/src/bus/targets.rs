@@ -11,7 +11,7 @@ use crate::brokers::jvm::QUICK_START;
 use crate::brokers::kafka::{Durability, Kafka};
 use crate::brokers::pulsar::{Pulsar, Tuning};
 use crate::brokers::swarmlog::Node;
-use crate::brokers::{Broker, two_free_addresses};
+use crate::brokers::{Broker, free_address};
 use crate::process::Run;
 use crate::toolchains::go;
 use crate::workspace::{swarmlog_binary, tools};
@@ -100,7 +100,7 @@ fn swarmlog(port_setting: &str, directory: &Path) -> Result<(Node, SocketAddr, S
     let tokens = |words: &[&str]| Command::new(&binary).arg("tokens").args(words).arg(&key).read();
     tokens(&["create-secret-key", "--output"])?;
     let token = tokens(&["create", "--subject", USER, "--secret-key"])?;
-    let (address, _) = two_free_addresses()?;
+    let address = free_address();
     let node = Node::new(&binary, directory)
         .with(PARTITIONED)
         .with(["authenticationEnabled=true", &format!("tokenSecretKey={}", key.display())])
@@ -114,7 +114,7 @@ fn login(user: &str, secret: &str) -> Vec<(&'static str, String)> {
 
 fn nsqd(directory: &Path) -> Result<Site> {
     let program = build_go("interop/nsqd", "github.com/nsqio/nsq/apps/nsqd", "nsqd")?;
-    let ((address, http), directory) = (two_free_addresses()?, directory.to_owned());
+    let (address, http, directory) = (free_address(), free_address(), directory.to_owned());
     let start = move || {
         let mut nsqd = Command::new(&program);
         nsqd.args([format!("--tcp-address={address}"), format!("--http-address={http}")])
@@ -129,7 +129,7 @@ fn nsqd(directory: &Path) -> Result<Site> {
 
 fn rocketmq(directory: &Path) -> Result<Site> {
     let program = build_go("interop/rocketmq", ".", "rocketmq")?;
-    let ((name_server, broker), directory) = (two_free_addresses()?, directory.to_owned());
+    let (name_server, broker, directory) = (free_address(), free_address(), directory.to_owned());
     let start = move || {
         let mut mock = Command::new(&program);
         mock.args([format!("--name-server={name_server}"), format!("--broker={broker}")])

@@ -18,13 +18,14 @@ mod suites;
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use swarmlog_minio::Minio;
 use swarmlog_rig::Tuning;
 
 pub use self::stage::Stage;
 pub use self::storage::Storage;
 use crate::brokers::archive::BUCKET;
+use crate::choice;
 use crate::deadline::{interrupted, wait_for};
 use crate::workspace::swarmlog_binary;
 
@@ -111,12 +112,7 @@ fn selected(names: &str) -> Result<Vec<(&'static str, Scenario)>> {
         let is_wanted = |(name, _): &(&str, _)| names == "all" || !SLOW.contains(name);
         return Ok(SCENARIOS.into_iter().filter(is_wanted).collect());
     }
-    let find = |wanted| {
-        SCENARIOS.into_iter().find(|(name, _)| *name == wanted).with_context(|| {
-            format!("`{wanted}` is none of {}", SCENARIOS.map(|(name, _)| name).join(", "))
-        })
-    };
-    names.split(',').map(find).collect()
+    choice::named(&SCENARIOS, names)
 }
 
 /// Tries until it succeeds, and in the end reports why it last failed.

@@ -115,10 +115,9 @@ impl Indexing<'_, '_> {
         newest: &[Posting],
         merged: &mut Run,
     ) -> Result<Option<usize>, StoreError> {
-        let input =
-            |shards, postings: &[_]| Input { shards, postings: Vec::from(postings).into_iter() };
-        let older = runs.iter().map(|run| input(&run.shards[..], &[]));
-        let mut inputs = Vec::from_iter(older.chain([input(&[], &self.survivors(newest))]));
+        let input = |shards, postings: Vec<_>| Input { shards, postings: postings.into_iter() };
+        let older = runs.iter().map(|run| input(&run.shards[..], Vec::new()));
+        let mut inputs = Vec::from_iter(older.chain([input(&[], self.survivors(newest))]));
         let (limit, mut waiting) = (shard_postings(&self.uploads.archive.options), Vec::new());
         loop {
             for (position, input) in inputs.iter_mut().enumerate() {

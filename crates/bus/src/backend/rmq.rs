@@ -17,14 +17,13 @@ use std::convert::Infallible;
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use self::frame::Login;
 use self::group::Identity;
 use self::member::Member;
 use self::name_servers::NameServers;
 use super::{Backend, check_name, host_and_port};
 use crate::inbox::Inbox;
 use crate::outbox::Outbox;
-use crate::{Config, Error};
+use crate::{Config, Error, Login};
 
 const TOPIC_BYTES_MAX: usize = 127;
 /// A broker makes a topic for the group's retries, whose name is 7 bytes longer.
@@ -49,7 +48,7 @@ impl Rmq {
         if addresses.is_empty() {
             return Err(Error::invalid("rmq needs its name servers; give HOST:PORT;HOST:PORT"));
         }
-        let login = config.login.as_ref().map(|login| Login::new(&login.user, &login.secret));
+        let login = config.login.clone();
         Ok(Self { addresses, login, compresses: config.compresses, interrupted: Mutex::default() })
     }
 

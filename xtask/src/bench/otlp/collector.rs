@@ -1,13 +1,14 @@
 //! The OpenTelemetry Collector, from `bench/stock/collector`, writing spans to a file.
 
 use std::fs::File;
-use std::net::{Ipv4Addr, TcpListener, TcpStream};
+use std::net::{Ipv4Addr, TcpStream};
 use std::path::Path;
 use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use rustix::process::Signal;
+use swarmlog_rig::free_port;
 
 use crate::bench::web::Transport;
 use crate::brokers::end_of;
@@ -34,11 +35,7 @@ pub fn build() -> Result<()> {
 impl Collector {
     /// `heap_growth` is Go's `GOGC`. The log goes beside `file`.
     pub fn start(file: &Path, format: &str, heap_growth: u32) -> Result<Self> {
-        let bind = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
-        let (http_port, grpc_port) = {
-            let (http, grpc) = (bind()?, bind()?);
-            (http.local_addr()?.port(), grpc.local_addr()?.port())
-        };
+        let (http_port, grpc_port) = (free_port(), free_port());
         let log = file.with_extension("log");
         let mut process = Process::spawn(
             Command::new(tools(PROGRAM))

@@ -11,7 +11,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut, TryGetError};
 use ring::hmac;
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::{Error, Login};
 
 /// The limit of RocketMQ's own decoder.
 const FRAME_BYTES_MAX: usize = 16 << 20;
@@ -128,8 +128,9 @@ impl Command {
     }
 
     pub fn signed(self, login: &Login) -> Self {
-        let command = self.with("AccessKey", &login.access_key);
-        let mut mac = hmac::Context::with_key(&login.secret);
+        let command = self.with("AccessKey", &login.user);
+        let key = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, login.secret.as_bytes());
+        let mut mac = hmac::Context::with_key(&key);
         command.fields.values().for_each(|value| mac.update(value.as_bytes()));
         mac.update(&command.body);
         command.with("Signature", base64::prelude::BASE64_STANDARD.encode(mac.sign()))
@@ -210,19 +211,5 @@ impl Command {
             command.fields.insert(text(&mut fields, 2)?, text(&mut fields, 4)?);
         }
         Ok(command)
-    }
-}
-
-/// An account of the broker's access control list.
-#[derive(Clone)]
-pub struct Login {
-    access_key: String,
-    secret: hmac::Key,
-}
-
-impl Login {
-    pub fn new(access_key: &str, secret: &str) -> Self {
-        let secret = hmac::Key::new(hmac::HMAC_SHA1_FOR_LEGACY_USE_ONLY, secret.as_bytes());
-        Self { access_key: access_key.to_owned(), secret }
     }
 }

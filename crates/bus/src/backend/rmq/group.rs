@@ -9,7 +9,7 @@ use serde_json::json;
 use tokio::time::{Instant, sleep_until};
 
 use super::frame::{Command, Malformed, request, response};
-use super::link::{Answer, Brokers};
+use super::link::{Answer, Brokers, all_succeed};
 use super::route::{self, Queue};
 use crate::Error;
 
@@ -188,14 +188,4 @@ impl Group {
         });
         answers.collect()
     }
-}
-
-async fn all_succeed(
-    answers: Vec<impl Future<Output = Result<Answer, Error>>>,
-    what: &str,
-) -> Result<(), Error> {
-    for answer in answers {
-        answer.await?.success(what)?;
-    }
-    Ok(())
 }

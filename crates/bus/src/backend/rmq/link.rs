@@ -10,10 +10,10 @@ use tokio::net::TcpStream;
 use tokio::sync::{Notify, mpsc, oneshot};
 use tokio::time::timeout;
 
-use super::frame::{Command, Login, Malformed, request, response};
+use super::frame::{Command, Malformed, request, response};
 use super::route::Route;
-use crate::Error;
 use crate::backend::ANSWER_TIME_MAX;
+use crate::{Error, Login};
 
 const READ_BYTES: usize = 64 << 10;
 const REMARK_CHARS_MAX: usize = 400;
@@ -187,10 +187,16 @@ impl Brokers {
     }
 
     pub async fn tell_all(&self, request: Command, what: &str) -> Result<(), Error> {
-        let answers: Vec<_> = self.links.values().map(|it| it.ask(request.clone())).collect();
-        for answer in answers {
-            answer.await?.success(what)?;
-        }
-        Ok(())
+        all_succeed(self.links.values().map(|it| it.ask(request.clone())).collect(), what).await
     }
+}
+
+pub async fn all_succeed(
+    answers: Vec<impl Future<Output = Result<Answer, Error>>>,
+    what: &str,
+) -> Result<(), Error> {
+    for answer in answers {
+        answer.await?.success(what)?;
+    }
+    Ok(())
 }

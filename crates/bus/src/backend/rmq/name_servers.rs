@@ -5,10 +5,10 @@ use std::time::Duration;
 
 use tokio::time::timeout;
 
-use super::frame::{Command, Login, request, response};
+use super::frame::{Command, request, response};
 use super::link::Link;
 use super::route::{Route, TEMPLATE_TOPIC};
-use crate::Error;
+use crate::{Error, Login};
 
 /// Short, so that one that is away leaves time for the others.
 const LOOK_UP_TIME_MAX: Duration = Duration::from_secs(3);

@@ -2,7 +2,7 @@ use std::io::Write;
 
 use bytes::{BufMut, Bytes, BytesMut};
 
-use super::frame::{Command, Login, Malformed, response};
+use super::frame::{Command, Malformed, response};
 use super::group::Identity;
 use super::holdings::Holdings;
 use super::message::{self, INFLATED_BYTES_MAX, KEY_BYTES_MAX, take_stored};
