@@ -18,6 +18,7 @@ const (
 	container     kind = "container"
 	failsOnPulsar kind = "pulsar"
 	racy          kind = "racy"
+	timed         kind = "timed"
 	skipped       kind = "skipped"
 	refusal       kind = "refusal"
 	independent   kind = "independent"
@@ -25,7 +26,7 @@ const (
 
 var (
 	exceptions     = []kind{outOfScope, container, failsOnPulsar}
-	withReason     = append([]kind{racy, skipped}, exceptions...)
+	withReason     = append([]kind{racy, timed, skipped}, exceptions...)
 	selfExplaining = []kind{refusal, independent}
 )
 

@@ -82,8 +82,14 @@ func judge(suite suite, names []string, kinds list) error {
 	if len(wanted) == 0 {
 		return fmt.Errorf("UPSTREAM_TESTS selects none of the tests that are run")
 	}
+	results := runAll(suite, kinds.without(wanted, timed), result.print)
+	for _, name := range wanted {
+		if kinds[name] == timed {
+			results = append(results, runAll(suite, []string{name}, result.print)...)
+		}
+	}
 	var failed, repeated []string
-	for _, result := range runAll(suite, wanted, result.print) {
+	for _, result := range results {
 		// One at a time, now that the others have left the cores free.
 		try := 1
 		for ; result.testFailed() && kinds[result.name] == racy && try < triesMax; try++ {
