@@ -1,4 +1,4 @@
-//! The project's own commands: every check, the simulator, and benchmarks beside the peers.
+//! The project's own commands: every check, the hunts for faults, and benchmarks beside the peers.
 //!
 //! Whatever they fetch or build, other than Rust, goes into the ignored folder `.tools`.
 
@@ -10,9 +10,12 @@ mod choice;
 mod cluster;
 mod corpus;
 mod deadline;
+mod fuzz;
 mod peer;
 mod process;
+mod soak;
 mod toolchains;
+mod usage;
 mod workspace;
 
 use std::process::ExitCode;
@@ -33,6 +36,10 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         arguments: Vec<String>,
     },
+    /// Feed the parsers changed inputs, guided by the branches that they reach
+    Fuzz(fuzz::Arguments),
+    /// Keep the real binary under load from stock clients and random faults, and check what they saw
+    Soak(soak::Arguments),
     /// Measure swarmlog beside Apache Pulsar or Apache Kafka
     Bench(bench::Arguments),
     /// Run ZooKeeper, four bookies, MinIO and three brokers until Ctrl-C or SIGTERM
@@ -59,6 +66,8 @@ fn run(task: Task) -> Result<ExitCode> {
     match task {
         Task::Test { steps } => return checks::run(&steps),
         Task::Sim { arguments } => workspace::simulator().args(arguments).run()?,
+        Task::Fuzz(arguments) => fuzz::run(arguments)?,
+        Task::Soak(arguments) => soak::run(&arguments)?,
         Task::Bench(arguments) => bench::run(arguments)?,
         Task::Cluster => cluster::serve()?,
         Task::Peer { peer } => peer::serve(peer)?,

@@ -64,6 +64,11 @@ fn build_as_tested(kind: &str, name: &str) -> Result<PathBuf> {
 }
 
 fn build(kind: &str, name: &str, selection: &[&str]) -> Result<PathBuf> {
+    build_with(cargo(&["build"]).args(selection), kind, name)
+}
+
+/// Runs this `cargo build`, and returns one of its programs.
+pub fn build_with(command: &mut Command, kind: &str, name: &str) -> Result<PathBuf> {
     #[derive(Deserialize)]
     struct Artifact {
         executable: PathBuf,
@@ -80,8 +85,7 @@ fn build(kind: &str, name: &str, selection: &[&str]) -> Result<PathBuf> {
         test: bool,
     }
 
-    let messages =
-        cargo(&["build", "--message-format", "json-render-diagnostics"]).args(selection).read()?;
+    let messages = command.args(["--message-format", "json-render-diagnostics"]).read()?;
     let mut artifacts = messages.lines().flat_map(serde_json::from_str::<Artifact>);
     // A binary is also built as the program of its unit tests.
     let found = artifacts.find(|Artifact { target, profile, .. }| {

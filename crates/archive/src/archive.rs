@@ -156,7 +156,7 @@ impl Archive {
         Ok(is_found)
     }
 
-    pub(crate) fn catalog_at(&self, head: &Head) -> Result<Catalog, StoreError> {
+    pub fn catalog_at(&self, head: &Head) -> Result<Catalog, StoreError> {
         let Head { bundle, trailer, .. } = *head;
         self.shelf.load(bundle, trailer, |bytes| Catalog::decode(bundle, trailer, &bytes))
     }

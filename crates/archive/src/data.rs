@@ -79,7 +79,7 @@ impl DataWriter {
 }
 
 /// A data object that was read whole.
-pub(crate) struct DataObject(Bytes);
+pub(crate) struct DataObject(pub Bytes);
 
 impl DataObject {
     pub fn open(bundle: BundleId, branch: &Branch, bytes: Bytes) -> Result<Self, Malformed> {
@@ -98,6 +98,14 @@ impl DataObject {
         row: &Row,
         mut visit: impl FnMut(&Block) -> Result<(), Malformed>,
     ) -> Result<(), Malformed> {
+        self.block_rows(topic, row)?.iter().try_for_each(|row| visit(&self.block(topic, row)?))
+    }
+
+    pub fn block(&self, topic: TopicId, row: &Row) -> Result<Block, Malformed> {
+        Block::open(topic, row, &row.place.within(&self.0)?)
+    }
+
+    pub fn block_rows(&self, topic: TopicId, row: &Row) -> Result<Vec<Row>, Malformed> {
         let mut rows = vec![*row];
         if !row.is_block {
             let page = decode_table(&mut row.place.open(&row.place.within(&self.0)?)?)?;
@@ -108,7 +116,6 @@ impl DataObject {
                 return Err(Malformed::invalid("a page in it does not hold what its index says"));
             }
         }
-        rows.iter()
-            .try_for_each(|row| visit(&Block::open(topic, row, &row.place.within(&self.0)?)?))
+        Ok(rows)
     }
 }

@@ -4,6 +4,7 @@
 mod indexing;
 mod pack;
 mod rewrite;
+mod salvage;
 mod tidy;
 mod uploads;
 
@@ -58,15 +59,24 @@ impl<'a> Transaction<'a> {
         };
         content.archived.retain(|topic, _| snapshot.topics.contains_key(topic));
         content.snapshot = snapshot;
-        let uploads = Uploads::new(archive, bundle, next, head, content.tally);
-        Ok(Self {
-            uploads,
+        Ok(Self::over(archive, bundle, head, next, content))
+    }
+
+    fn over(
+        archive: &'a Archive,
+        bundle: BundleId,
+        head: Option<&Head>,
+        next: &'a mut Generation,
+        content: HeadContent,
+    ) -> Self {
+        Self {
+            uploads: Uploads::new(archive, bundle, next, head, content.tally),
             content,
             writer: DataWriter::default(),
             gatherer: Gatherer::default(),
             tidy_at: None,
             faults: Vec::new(),
-        })
+        }
     }
 
     /// Takes the log's next entry, whose terms `visit_terms` gives. One that has expired only

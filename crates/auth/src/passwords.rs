@@ -25,7 +25,7 @@ impl Passwords {
         parsed.map_err(|error| error.of_setting("basicAuthConf"))
     }
 
-    fn parse(text: &str) -> Result<Self, AuthError> {
+    pub fn parse(text: &str) -> Result<Self, AuthError> {
         let mut users = HashMap::new();
         let lines = text.trim_start_matches('\u{feff}').lines().flat_map(|line| line.split('\r'));
         let lines = lines.map(str::trim).zip(1..);

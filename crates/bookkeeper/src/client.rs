@@ -5,6 +5,7 @@ mod cache;
 mod cluster;
 mod errand;
 mod format;
+pub mod fuzzing;
 mod layout;
 mod ledgers;
 mod link;

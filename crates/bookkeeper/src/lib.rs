@@ -8,5 +8,5 @@ mod client;
 pub mod quorum;
 
 #[cfg(feature = "client")]
-pub use client::{Bookie, BookieOptions, BookieStore, Counters, bookies};
+pub use client::{Bookie, BookieOptions, BookieStore, Counters, bookies, fuzzing};
 pub use quorum::Quorums;

@@ -128,6 +128,11 @@ impl Bundle {
         }
     }
 
+    /// Tells the bundle whether sessions hold much. Each is then handed only a little at a time.
+    pub fn set_sessions_crowded(&mut self, are_crowded: bool) {
+        self.machines.consumers.narrow_windows(are_crowded);
+    }
+
     /// The bundle's time never steps, but messages are due by the wall clock, which may.
     pub fn set_wall_clock(&mut self, now: UnixMillis, wall: UnixMillis) {
         self.state.delays.skew_millis = wall.0.wrapping_sub(now.0).cast_signed();

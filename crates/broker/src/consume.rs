@@ -127,6 +127,10 @@ impl Consumers {
         }
     }
 
+    pub fn narrow_windows(&mut self, are_narrow: bool) {
+        self.courier.windows.are_narrow = are_narrow;
+    }
+
     pub fn subscribe(&mut self, turn: &mut Turn, session: SessionId, subscribe: Box<Subscribe>) {
         self.request(turn, session, subscribe.consumer, ConsumerRequest::Close { request: None });
         if subscribe.create_topic

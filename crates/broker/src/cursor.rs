@@ -32,6 +32,7 @@ impl Cursor {
     /// Leaves out the offsets that the topic does not have, or no longer has.
     pub fn fitted(mut self, start: Offset, gaps: &[Span]) -> Self {
         self.gaps = gaps.into();
+        gaps.iter().for_each(|gap| self.above.remove(*gap));
         self.floor = self.next_unacked(start);
         self.above.remove_before(self.floor);
         self

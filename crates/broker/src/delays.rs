@@ -81,6 +81,17 @@ impl Delays {
         self.change(topic, |delays| delays.waiting.push(Timer::new(due, span)));
     }
 
+    /// Adds the timers of `other` that are not waiting here.
+    pub fn merge(&mut self, topic: TopicId, mut other: TopicDelays) {
+        self.change(topic, |delays| {
+            while let Some(timer) = other.waiting.pop_due(UnixMillis(u64::MAX)) {
+                if !delays.waiting().contains(timer.span().start) {
+                    delays.waiting.push(timer);
+                }
+            }
+        });
+    }
+
     pub fn replace(&mut self, topic: TopicId, new: TopicDelays) {
         self.change(topic, |delays| *delays = new);
     }

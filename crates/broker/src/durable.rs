@@ -5,8 +5,8 @@ mod manifest;
 mod recovery;
 mod upkeep;
 
-pub(crate) use self::checkpoint::{Checkpointed, WriteCheckpoint};
-pub(crate) use self::manifest::Owner;
-pub use self::manifest::used_bundles;
-pub(crate) use self::recovery::{install, recover};
+pub(crate) use self::checkpoint::{Checkpointed, WriteCheckpoint, load_checkpoint};
+pub(crate) use self::manifest::{FRAMES_UNKNOWN, Ledger, Manifest, Owner};
+pub use self::manifest::{doubt_open_ledgers, listed_ledgers, used_bundles};
+pub(crate) use self::recovery::{install, recover, start_afresh};
 pub(crate) use self::upkeep::Upkeep;

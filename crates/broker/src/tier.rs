@@ -8,6 +8,7 @@ mod flush;
 mod inventory;
 mod restore;
 mod retention;
+mod snapshot;
 mod state;
 mod upload;
 
@@ -21,8 +22,10 @@ use swarmlog_model::{BundleId, RequestId, SessionId, UnixMillis};
 use self::archivist::Archivist;
 use self::flush::Flushes;
 pub use self::inventory::{Inventory, Stocktake};
+pub(crate) use self::restore::{OFFSET_JUMP, resume};
 pub use self::restore::{Restored, restore};
 use self::retention::{Expiry, Probe};
+pub(crate) use self::snapshot::SnapshotDraft;
 use self::state::HotLedger;
 pub(crate) use self::state::{Archived, Collected, HotStart, Tiers};
 use self::upload::{Collect, Upload, Uploaded};

@@ -72,3 +72,7 @@ pub use self::{
     pending::Pending,
     producer::Producer,
 };
+
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub use self::backend::fuzzing;

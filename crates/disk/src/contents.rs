@@ -32,6 +32,17 @@ impl Contents {
         self.runs.keys().copied().collect()
     }
 
+    /// One run for each ledger.
+    pub fn outline(&self) -> Self {
+        let whole = |runs: &[Range<usize>]| Some(runs.first()?.start..runs.last()?.end);
+        let runs = self.runs.iter().map(|(ledger, runs)| (*ledger, Vec::from_iter(whole(runs))));
+        Self { runs: runs.collect() }
+    }
+
+    pub fn end(&self) -> usize {
+        self.runs.values().flatten().map(|run| run.end).max().unwrap_or(0)
+    }
+
     pub fn encode(&self) -> Vec<u8> {
         let mut out = Vec::new();
         out.put_count(self.runs.len());
@@ -49,7 +60,8 @@ impl Contents {
     pub fn decode(bytes: &[u8]) -> Result<Self, Malformed> {
         let ledgers = Reader::new(bytes).list(|reader| {
             let ledger = LedgerId(reader.number()?);
-            Ok((ledger, reader.list(|reader| Ok(reader.number()?..reader.number()?))?))
+            let position = |reader: &mut Reader| reader.number::<u32>().map(|at| at as usize);
+            Ok((ledger, reader.list(|reader| Ok(position(reader)?..position(reader)?))?))
         })?;
         Ok(Self { runs: ledgers.into_iter().collect() })
     }

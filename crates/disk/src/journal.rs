@@ -108,11 +108,11 @@ impl Journal {
     }
 
     pub fn mark(&mut self) -> Result<(), StoreError> {
-        self.writer.mark()
+        self.writer.mark(|| self.segments.active.lock().contents.outline())
     }
 
     pub fn roll(&mut self) -> Result<(), StoreError> {
-        self.writer.mark()?;
+        self.mark()?;
         let number = self.writer.segment.number + 1;
         let segment = create_segment(&*self.segments.files, number, self.options)?;
         self.has_spare = false;
@@ -157,7 +157,7 @@ fn open_spare(files: &dyn FileSystem) -> io::Result<Arc<dyn crate::File>> {
     }
 }
 
-fn create_segment(
+pub(crate) fn create_segment(
     files: &dyn FileSystem,
     number: u32,
     options: JournalOptions,
@@ -175,7 +175,10 @@ fn create_segment(
     Ok(Arc::new(segment))
 }
 
-fn last_segment(files: &dyn FileSystem, released: &Released) -> Result<Option<u32>, StoreError> {
+pub(crate) fn last_segment(
+    files: &dyn FileSystem,
+    released: &Released,
+) -> Result<Option<u32>, StoreError> {
     let numbers = released.remove_files(files)?;
     // The segment that was being written is never among those deleted.
     let least = (released.through > 0).then(|| released.through.saturating_add(1));
@@ -208,6 +211,6 @@ fn survey_end(
     Ok(survey)
 }
 
-fn missing(number: u32) -> StoreError {
+pub(crate) fn missing(number: u32) -> StoreError {
     StoreError::Damaged(format!("{} is missing", path_of(number)))
 }

@@ -2,13 +2,14 @@
 
 use std::sync::Arc;
 
-use swarmlog_model::store::StoreError;
+use swarmlog_model::store::{LedgerId, StoreError};
 
 use crate::aligned::{BLOCK_BYTES, block_end, block_start};
 use crate::contents::Contents;
 use crate::file_system::{Doing, FileSystem, TORN_FOLDER, write_durably};
-use crate::segment::{FIRST_FRAME, FRAME_HEADER_BYTES, OwnFrame, Segment, Window};
+use crate::segment::{FIRST_FRAME, FRAME_HEADER_BYTES, OwnFrame, Segment};
 use crate::segment_writer::SegmentWriter;
+use crate::window::Window;
 
 const STEP_BYTES: usize = 1 << 20;
 
@@ -32,32 +33,60 @@ pub(crate) struct Survey {
 }
 
 impl Survey {
-    /// Reads the whole segment, and changes nothing.
+    /// Reads the whole segment, and changes nothing. Damage whose owner is known is left for that
+    /// ledger's readers to find, so that the other ledgers can be served.
     pub fn take(segment: Arc<Segment>) -> Result<Self, StoreError> {
+        Self::take_with(segment, Err)
+    }
+
+    /// As [`Self::take`], but it leaves out frames that have lost their owner too.
+    pub fn take_past_damage(segment: Arc<Segment>) -> Result<Self, StoreError> {
+        Self::take_with(segment, |_| Ok(()))
+    }
+
+    fn take_with(
+        segment: Arc<Segment>,
+        judge: fn(StoreError) -> Result<(), StoreError>,
+    ) -> Result<Self, StoreError> {
+        let (marked_end, mut outline) = (segment.marked_end()?.unwrap_or(0), segment.outline()?);
         let mut window = Window::new(&segment, STEP_BYTES);
         let mut contents = Contents::default();
         let (mut end, mut durable_end) = (FIRST_FRAME, FIRST_FRAME);
-        let tail = loop {
-            match window.frame(end)? {
+        let torn_end = loop {
+            let mut header = window.frame(end)?.map(|(header, _)| header);
+            if header.is_none() {
+                if let Some(outlined) = outline.take_if(|(outlined_end, _)| *outlined_end > end) {
+                    tracing::error!(error = %segment.damage_at(end));
+                    (durable_end, (end, contents)) = (outlined.0, outlined);
+                    continue;
+                }
+                match examine_tail(&segment, &mut window, end)? {
+                    Tail::Zeros if marked_end <= end => break None,
+                    Tail::Torn { end: torn_end } if marked_end <= end => break Some(torn_end),
+                    _ => tracing::error!(error = %segment.damage_at(end)),
+                }
+                header = window.header(end)?;
+            }
+            match header {
                 // An interrupted seal, which is done again.
-                Some((header, _)) if header.is(OwnFrame::Contents) => break Tail::Zeros,
-                Some((header, _)) => {
+                Some(header) if header.is(OwnFrame::Contents) => break None,
+                Some(header) => {
                     contents.add(header.ledger, end..end + header.frame_size());
                     durable_end = header.durable_end as usize;
                     end += header.frame_size();
                 }
-                None => break examine_tail(&segment, &mut window, end)?,
+                None => {
+                    judge(segment.damage_at(end))?;
+                    let Some(next) = window.find_header(end..usize::MAX)? else { break None };
+                    end = next;
+                }
             }
         };
-        if segment.marked_end()?.is_some_and(|marked| marked > end) {
-            return Err(segment.damage_at(end));
-        }
-        let torn_end = match tail {
-            Tail::Zeros => None,
-            Tail::Torn { end } => Some(end),
-            Tail::Committed => return Err(segment.damage_at(end)),
-        };
         Ok(Self { segment, contents, end, durable_end, torn_end })
+    }
+
+    pub fn ledgers(&self) -> Vec<LedgerId> {
+        self.contents.ledgers()
     }
 
     pub fn is_empty(&self) -> bool {
@@ -96,7 +125,7 @@ impl Survey {
             segment.write_at(&blocks[..block_start(blocks.len())], start)?;
         }
         segment.sync()?;
-        segment.mark(end)?;
+        segment.mark(end, &contents.outline())?;
         SegmentWriter::resume(segment.clone(), end, STEP_BYTES)?.seal(&contents.encode())
     }
 }

@@ -11,7 +11,7 @@ use crate::file_system::{Access, Doing, FileSystem, JOURNAL_FOLDER, write_durabl
 use crate::segment::{number_of, path_of};
 
 const VERSION: u8 = 1;
-const PATH: &str = "journal/released";
+pub(crate) const PATH: &str = "journal/released";
 const DRAFT_NAME: &str = "released.new";
 const FILE_BYTES_MAX: u64 = 64 << 20;
 

@@ -1,14 +1,15 @@
-//! The format of a segment file, and reading it.
+//! The format of a segment file.
 
 use std::sync::{Arc, OnceLock};
 
 use bytes::BufMut;
-use swarmlog_model::encoding::{Malformed, Reader, block, checksum};
+use swarmlog_model::encoding::{Malformed, Reader, Writer, block, checksum_after, checksum_before};
 use swarmlog_model::store::{FrameAddress, LedgerId, StoreError};
 
-use crate::aligned::{AlignedBuffer, BLOCK_BYTES, block_end, block_start};
+use crate::aligned::{AlignedBuffer, BLOCK_BYTES};
 use crate::contents::Contents;
 use crate::file_system::{Access, Doing, File, FileSystem, JOURNAL_FOLDER, open_committed};
+use crate::window::Window;
 
 const VERSION: u8 = 1;
 const MAGIC: &[u8; 16] = b"swarmlog segment";
@@ -16,6 +17,8 @@ const SEGMENT_HEADER_BYTES: usize = 1 + MAGIC.len() + 12;
 /// The mark has a block of its own, so that no fault takes it along with the frames it vouches for.
 const MARK_POSITION: usize = BLOCK_BYTES;
 const MARK_BYTES: usize = 9;
+/// The rest of the mark's block outlines whose frames lie where, so that damage has an owner.
+const OUTLINE_POSITION: usize = MARK_POSITION + 512;
 pub(crate) const FIRST_FRAME: usize = 2 * BLOCK_BYTES;
 pub(crate) const FRAME_HEADER_BYTES: usize = 32;
 pub(crate) const TRAILER_BYTES: usize = FRAME_HEADER_BYTES + 4;
@@ -81,12 +84,12 @@ impl Segment {
     /// Durably turns an empty file into a segment. The caller then gives it its name.
     pub fn format(file: Arc<dyn File>, number: u32, salt: u32) -> Result<Self, StoreError> {
         let segment = Self { number, path: path_of(number), file, salt, shared: OnceLock::new() };
-        segment.put_block(0, |out| {
+        let header = block(VERSION, |out| {
             out.put_slice(MAGIC);
             out.put_u32_le(number);
             out.put_u32_le(salt);
-        })?;
-        Ok(segment)
+        });
+        segment.put_block(0, &header).map(|()| segment)
     }
 
     pub fn open(files: &dyn FileSystem, number: u32) -> Result<Self, StoreError> {
@@ -100,9 +103,34 @@ impl Segment {
             }
             reader.u32_le()
         };
-        segment.salt = parse(Window::new(&segment, 0).bytes(0, SEGMENT_HEADER_BYTES)?)
-            .map_err(|fault| fault.within(format_args!("the header of {}", segment.path)))?;
+        let parsed = parse(Window::new(&segment, 0).bytes(0, SEGMENT_HEADER_BYTES)?);
+        match parsed {
+            Ok(salt) => segment.salt = salt,
+            Err(Malformed::Checksum) if segment.infer_salt()? => {
+                tracing::error!(segment = segment.path, "its header is damaged; going on without");
+            }
+            Err(fault) => return Err(fault.within(format_args!("the header of {}", segment.path))),
+        }
         Ok(segment)
+    }
+
+    /// Works the salt out from the first frame. Returns whether the next frame or the mark agrees.
+    fn infer_salt(&mut self) -> Result<bool, StoreError> {
+        let first = Window::new(self, 0).bytes(FIRST_FRAME, FRAME_HEADER_BYTES)?.to_vec();
+        let Some((stored, fields)) = first.split_first_chunk() else { return Ok(false) };
+        self.salt = checksum_before(u32::from_le_bytes(*stored), fields) ^ FIRST_FRAME as u32;
+        let mut window = Window::new(self, 0);
+        let Some((header, _)) = window.frame(FIRST_FRAME)? else {
+            // Any salt will do for a segment without frames, but a wiped file is not one.
+            let header = window.bytes(0, SEGMENT_HEADER_BYTES)?;
+            let is_ours = header[1..].starts_with(MAGIC)
+                || header[1 + MAGIC.len()..].starts_with(&self.number.to_le_bytes());
+            return Ok(is_ours
+                && first == [0; FRAME_HEADER_BYTES]
+                && self.marked_end()? <= Some(FIRST_FRAME));
+        };
+        let end = FIRST_FRAME + header.frame_size();
+        Ok(window.header(end)?.is_some() || self.marked_end()? == Some(end))
     }
 
     /// See [`FileSystem::open_shared`].
@@ -157,12 +185,32 @@ impl Segment {
     }
 
     fn header_checksum(&self, fields: &[u8], position: usize) -> u32 {
-        crc32c::crc32c_append(self.salt ^ position as u32, fields)
+        checksum_after(self.salt ^ position as u32, fields)
     }
 
-    /// Durably records that all before `durable_end` has been synced.
-    pub fn mark(&self, durable_end: usize) -> Result<(), StoreError> {
-        self.put_block(MARK_POSITION, |out| out.put_u32_le(durable_end as u32))
+    /// Durably records that all before `durable_end` has been synced, and what that is.
+    pub fn mark(&self, durable_end: usize, outline: &Contents) -> Result<(), StoreError> {
+        let mut mark = block(VERSION, |out| out.put_u32_le(durable_end as u32));
+        mark.resize(OUTLINE_POSITION - MARK_POSITION, 0);
+        mark.put_counted(&block(VERSION, |out| {
+            out.put_u32_le(durable_end as u32);
+            out.extend(outline.encode());
+        }));
+        if mark.len() > BLOCK_BYTES {
+            mark.truncate(MARK_BYTES);
+        }
+        self.put_block(MARK_POSITION, &mark)
+    }
+
+    /// The end of the frames that the last outline covers, and that outline.
+    pub fn outline(&self) -> Result<Option<(usize, Contents)>, StoreError> {
+        let mut window = Window::new(self, 0);
+        let bytes = window.bytes(OUTLINE_POSITION, FIRST_FRAME - OUTLINE_POSITION)?;
+        let decoded = Reader::new(bytes).counted().and_then(|block| {
+            let mut reader = Reader::of_block(block, VERSION)?;
+            Ok((reader.u32_le()? as usize, Contents::decode(reader.rest())?))
+        });
+        Ok(decoded.ok().filter(|(end, outline)| (outline.end()..=SEGMENT_BYTES_MAX).contains(end)))
     }
 
     /// The last mark, unless there is none or it is damaged.
@@ -172,13 +220,9 @@ impl Segment {
         Ok(mark.and_then(|mut mark| mark.u32_le()).ok().map(|end| end as usize))
     }
 
-    fn put_block(
-        &self,
-        position: usize,
-        fill: impl FnOnce(&mut Vec<u8>),
-    ) -> Result<(), StoreError> {
-        let (content, mut padded) = (block(VERSION, fill), AlignedBuffer::new(BLOCK_BYTES));
-        padded[..content.len()].copy_from_slice(&content);
+    fn put_block(&self, position: usize, content: &[u8]) -> Result<(), StoreError> {
+        let mut padded = AlignedBuffer::new(BLOCK_BYTES);
+        padded[..content.len()].copy_from_slice(content);
         self.write_at(&padded, position)?;
         self.sync()
     }
@@ -198,55 +242,5 @@ impl Segment {
 
     pub fn damage_at(&self, position: usize) -> StoreError {
         StoreError::Damaged(format!("{} has no intact frame at byte {position}", self.path))
-    }
-}
-
-/// Reads a segment through one buffer.
-pub(crate) struct Window<'a> {
-    segment: &'a Segment,
-    read_ahead: usize,
-    buffer: AlignedBuffer,
-    start: usize,
-    filled: usize,
-}
-
-impl<'a> Window<'a> {
-    pub fn new(segment: &'a Segment, read_ahead: usize) -> Self {
-        Self { segment, read_ahead, buffer: AlignedBuffer::default(), start: 0, filled: 0 }
-    }
-
-    /// Returns fewer than `length` bytes only where the file ends.
-    pub fn bytes(&mut self, position: usize, length: usize) -> Result<&[u8], StoreError> {
-        if position < self.start || position + length > self.start + self.filled {
-            self.start = block_start(position);
-            let wanted = block_end(position + length.max(self.read_ahead)) - self.start;
-            if self.buffer.len() < wanted {
-                self.buffer = AlignedBuffer::new(wanted);
-            }
-            self.filled = 0;
-            let read = self.segment.file.read_at(&mut self.buffer[..wanted], self.start as u64);
-            self.filled = read.doing("read", &self.segment.path)?;
-        }
-        let rest = self.buffer[..self.filled].get(position - self.start..).unwrap_or_default();
-        Ok(&rest[..length.min(rest.len())])
-    }
-
-    pub fn header(&mut self, position: usize) -> Result<Option<FrameHeader>, StoreError> {
-        let segment = self.segment;
-        Ok(segment.decode_header(self.bytes(position, FRAME_HEADER_BYTES)?, position))
-    }
-
-    /// Returns the frame at `position`, if it is intact.
-    pub fn frame(&mut self, position: usize) -> Result<Option<(FrameHeader, &[u8])>, StoreError> {
-        let Some(header) = self.header(position)? else { return Ok(None) };
-        let content = self.bytes(position + FRAME_HEADER_BYTES, header.length as usize)?;
-        let is_intact =
-            content.len() == header.length as usize && checksum(content) == header.content_checksum;
-        Ok(is_intact.then_some((header, content)))
-    }
-
-    pub fn committed_frame(&mut self, position: usize) -> Result<(FrameHeader, &[u8]), StoreError> {
-        let segment = self.segment;
-        self.frame(position)?.ok_or_else(|| segment.damage_at(position))
     }
 }

@@ -5,11 +5,14 @@
 
 use std::sync::Arc;
 
+use swarmlog_model::encoding::checksum_after;
 use swarmlog_model::store::{LedgerId, StoreError};
 
 use crate::aligned::{AlignedBuffer, block_end, block_start};
+use crate::contents::Contents;
 use crate::file_system::Doing;
-use crate::segment::{FrameHeader, OWN_LEDGER, OwnFrame, Segment, Window};
+use crate::segment::{FrameHeader, OWN_LEDGER, OwnFrame, Segment};
+use crate::window::Window;
 
 const BUFFER_BYTES: usize = 2 << 20;
 /// Syncing a block that was never written also syncs the file system's journal, which doubles
@@ -67,7 +70,7 @@ impl SegmentWriter {
         let position = self.end;
         let header = FrameHeader {
             length: chunks.clone().map(<[u8]>::len).sum::<usize>() as u32,
-            content_checksum: chunks.clone().fold(0, crc32c::crc32c_append),
+            content_checksum: chunks.clone().fold(0, checksum_after),
             durable_end: self.durable_end as u32,
             ledger,
             sequence,
@@ -127,10 +130,10 @@ impl SegmentWriter {
     }
 
     /// Syncs, and records that, so that damage to the last group is not taken for a torn tail.
-    pub fn mark(&mut self) -> Result<(), StoreError> {
+    pub fn mark(&mut self, outline: impl FnOnce() -> Contents) -> Result<(), StoreError> {
         self.sync()?;
         if self.marked_end < self.end {
-            self.segment.mark(self.end)?;
+            self.segment.mark(self.end, &outline())?;
             self.marked_end = self.end;
         }
         Ok(())

@@ -1,21 +1,20 @@
 //! Reads ledgers out of the shared segments, beside the writer.
 
 use std::collections::VecDeque;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
 use bytes::Bytes;
 use parking_lot::Mutex;
-use swarmlog_model::store::{
-    FileRange, FrameAddress, FrameVisitor, LedgerId, Slice, StoreError, StoredFrame,
-};
+use swarmlog_model::store::{FileRange, FrameAddress, LedgerId, Slice, StoreError, StoredFrame};
 
 use crate::contents::{Contents, GAP_BYTES_MAX};
 use crate::file_system::{Doing, FileSystem};
 use crate::page_cache;
 use crate::recovery::Survey;
 use crate::released::Released;
-use crate::segment::{FRAME_HEADER_BYTES, Segment, Window, address_of, place_of};
+use crate::segment::{FRAME_HEADER_BYTES, Segment, address_of, place_of};
+use crate::window::Window;
 
 const OPEN_SEGMENTS_MAX: usize = 32;
 const READ_BYTES_MAX: usize = 1 << 20;
@@ -24,6 +23,14 @@ const READ_BYTES_MAX: usize = 1 << 20;
 pub(crate) struct Active {
     pub segment: Arc<Segment>,
     pub contents: Contents,
+}
+
+/// What a walk along a ledger comes to.
+pub(crate) enum Met<'a> {
+    /// With the damage to its content, if it has any.
+    Frame(StoredFrame<'a>, Option<StoreError>),
+    /// Damage that may hide frames of this ledger, or only of others.
+    Hole(StoreError),
 }
 
 pub(crate) struct Segments {
@@ -98,32 +105,26 @@ impl Segments {
         }
     }
 
-    pub fn scan(
+    pub fn walk(
         &self,
         ledger: LedgerId,
         from: FrameAddress,
-        visit: &mut FrameVisitor<'_>,
+        mut visit: impl FnMut(Met) -> Result<ControlFlow<()>, StoreError>,
     ) -> Result<(), StoreError> {
         let (first, first_position) = place_of(from);
         let last = self.active.lock().segment.number;
         for number in first..=last {
-            for run in self.runs(number, ledger)? {
-                let segment = self.segment(number)?;
-                let mut position = run.start.max(if number == first { first_position } else { 0 });
-                let read_ahead = run.end.saturating_sub(position).min(READ_BYTES_MAX);
-                let mut window = Window::new(&segment, read_ahead);
-                while position < run.end {
-                    let header =
-                        window.header(position)?.ok_or_else(|| segment.damage_at(position))?;
-                    if header.ledger == ledger {
-                        let (_, content) = window.committed_frame(position)?;
-                        let address = address_of(number, position);
-                        let frame = StoredFrame { address, sequence: header.sequence, content };
-                        if visit(frame)?.is_break() {
-                            return Ok(());
-                        }
-                    }
-                    position += header.frame_size();
+            let runs = match self.runs(number, ledger) {
+                Err(damage @ StoreError::Damaged(_)) => {
+                    visit(Met::Hole(damage)).map(|_| Vec::new())
+                }
+                runs => runs,
+            };
+            for run in runs? {
+                let start = run.start.max(if number == first { first_position } else { 0 });
+                if walk_run(&*self.segment(number)?, ledger, start..run.end, &mut visit)?.is_break()
+                {
+                    return Ok(());
                 }
             }
         }
@@ -167,6 +168,34 @@ impl Segments {
         };
         ranges.into_iter().map(load).collect()
     }
+}
+
+fn walk_run(
+    segment: &Segment,
+    ledger: LedgerId,
+    Range { start: mut position, end }: Range<usize>,
+    mut visit: impl FnMut(Met) -> Result<ControlFlow<()>, StoreError>,
+) -> Result<ControlFlow<()>, StoreError> {
+    let mut window = Window::new(segment, end.saturating_sub(position).min(READ_BYTES_MAX));
+    while position < end {
+        let Some(header) = window.header(position)? else {
+            _ = visit(Met::Hole(segment.damage_at(position)))?;
+            position = window.find_header(position..end)?.unwrap_or(end);
+            continue;
+        };
+        if header.ledger == ledger {
+            let (content, is_intact) = window.content(position, header)?;
+            let address = address_of(segment.number, position);
+            let frame = StoredFrame { address, sequence: header.sequence, content };
+            if visit(Met::Frame(frame, (!is_intact).then(|| segment.damage_at(position))))?
+                .is_break()
+            {
+                return Ok(ControlFlow::Break(()));
+            }
+        }
+        position += header.frame_size();
+    }
+    Ok(ControlFlow::Continue(()))
 }
 
 fn place_of_slice(slice: &Slice) -> (u32, Range<usize>) {

@@ -1,7 +1,7 @@
 //! The [`LedgerStore`] of one node.
 
 use std::io;
-use std::ops::Range;
+use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 
@@ -9,14 +9,14 @@ use bytes::Bytes;
 use parking_lot::Mutex;
 use swarmlog_model::store::{
     Appended, BlobId, FRAME_BYTES_MAX, FileRange, Frame, FrameAddress, FrameVisitor, LedgerId,
-    LedgerStore, Slice, StoreError,
+    LedgerStore, RemnantVisitor, Slice, StoreError,
 };
 
 use crate::file_system::{Access, BLOB_FOLDER, Doing, FileSystem, open_committed, write_durably};
 use crate::journal::{Journal, JournalOptions};
 use crate::reclaim::Reclaimer;
 use crate::segment::address_of;
-use crate::segments::Segments;
+use crate::segments::{Met, Segments};
 use crate::writer::{Queue, Writer};
 
 pub struct LocalStore {
@@ -54,6 +54,10 @@ impl LocalStore {
     }
 }
 
+pub(crate) fn first_segment_of(ledger: LedgerId) -> u32 {
+    (ledger.0 >> 32) as u32
+}
+
 fn blob_path(id: BlobId) -> String {
     format!("{BLOB_FOLDER}/{id}")
 }
@@ -82,8 +86,39 @@ impl LedgerStore for LocalStore {
         from: Option<FrameAddress>,
         visit: &mut FrameVisitor<'_>,
     ) -> Result<(), StoreError> {
-        let first_segment = (ledger.0 >> 32) as u32;
-        self.segments.scan(ledger, from.unwrap_or(address_of(first_segment, 0)), visit)
+        // A hole was another ledger's if this one goes on behind it without a frame missing.
+        let (mut next, mut hole) = (from.is_none().then_some(0), None);
+        let from = from.unwrap_or(address_of(first_segment_of(ledger), 0));
+        self.segments.walk(ledger, from, |met| match met {
+            Met::Hole(damage) => {
+                hole.get_or_insert(damage);
+                Ok(ControlFlow::Continue(()))
+            }
+            Met::Frame(frame, damage) => {
+                let is_next = next.replace(frame.sequence.wrapping_add(1)) == Some(frame.sequence);
+                hole.take().filter(|_| !is_next).or(damage).map_or_else(|| visit(frame), Err)
+            }
+        })?;
+        hole.map_or(Ok(()), Err)
+    }
+
+    fn scan_past_damage(
+        &self,
+        ledger: LedgerId,
+        visit: &mut RemnantVisitor<'_>,
+    ) -> Result<(), StoreError> {
+        let mut hole = None;
+        self.segments.walk(ledger, address_of(first_segment_of(ledger), 0), |met| match met {
+            Met::Hole(damage) => {
+                hole.get_or_insert(damage);
+                Ok(ControlFlow::Continue(()))
+            }
+            Met::Frame(frame, damage) => {
+                hole = None;
+                visit(frame, damage.is_none())
+            }
+        })?;
+        hole.map_or(Ok(()), Err)
     }
 
     fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError> {

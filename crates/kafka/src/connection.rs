@@ -4,10 +4,12 @@
 //! it, and the next waits for it, which keeps the answers in order.
 
 use std::convert::Infallible;
+use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use swarmlog_buffers::{Arrival, Backlog};
 use swarmlog_model::{Event, Right};
 use tokio::time::{Instant, MissedTickBehavior, interval_at, timeout};
 
@@ -37,9 +39,11 @@ impl Listener {
         stopped: impl Future<Output = ()>,
     ) {
         let (peer, (source, sink)) = (gate.peer(), socket.split());
+        let buffers = &self.options.buffers;
         let mut connection = Connection {
-            inbox: Inbox::new(source, self.large_requests.clone()),
+            inbox: Inbox::new(source, self.large_requests.clone(), Arrival::new(buffers.clone())),
             outbox: Outbox::new(sink),
+            backlog: Backlog::new(buffers.clone()),
             link: gate.link(),
             login: Login::new(gate),
             producer: Producer::default(),
@@ -56,6 +60,9 @@ impl Listener {
             Err(ending) = connection.run() => match ending {
                 Ending::Fault(fault) => tracing::warn!(%peer, "closing a connection: {fault}"),
                 Ending::Misled => tracing::debug!(%peer, "closing a connection: {ending}"),
+                Ending::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+                    return tracing::warn!(%peer, "closing a connection: {error}");
+                }
                 _ => return tracing::debug!(%peer, "connection closed: {ending}"),
             },
             () = stopped => {}
@@ -67,6 +74,7 @@ impl Listener {
 struct Connection {
     inbox: Inbox,
     outbox: Outbox,
+    backlog: Backlog,
     link: Box<dyn Link>,
     producer: Producer,
     fetcher: Fetcher,
@@ -100,9 +108,15 @@ impl Connection {
             // The places for large requests are everybody's, so none is held through a pause.
             let is_held = (self.link.paused_until().is_some() && self.inbox.yield_place())
                 || waiting.is_some();
+            if is_held {
+                self.inbox.pause();
+            }
+            let may_write = self.outbox.size() > 0;
+            let held = self.outbox.memory_bytes() + self.fetcher.stocked_bytes();
+            self.backlog.shrink_to(if may_write { held } else { 0 });
             tokio::select! {
                 biased;
-                written = self.outbox.write(), if self.outbox.size() > 0 => {
+                written = self.backlog.write(held, self.outbox.write()), if may_write => {
                     written?;
                     idle_ticks = 0;
                 }
@@ -117,7 +131,10 @@ impl Connection {
                         _ if is_held && self.outbox.size() == 0 => continue,
                         0 => {}
                         IDLE_TICKS_MAX => return Err(Ending::Idle),
-                        _ => self.fetcher.rest(),
+                        _ => {
+                            self.fetcher.rest();
+                            self.inbox.rest();
+                        }
                     }
                     idle_ticks += 1;
                 }
@@ -201,6 +218,7 @@ impl Connection {
         else {
             return Err(Fault::Unexpected(format!("{api:?} came without a valid login")).into());
         };
+        login.gate.note_request();
         context.directory.begin_request(api.right());
         if api == Api::Produce {
             producer.produce(context, &mut **link, request, response).await?;

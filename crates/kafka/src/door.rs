@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use swarmlog_buffers::Buffers;
 use tokio::sync::Semaphore;
 
 use crate::group::{Coordinator, Coordinators};
@@ -17,6 +18,7 @@ pub struct ListenerOptions {
     pub batch_bytes_max: usize,
     pub creates_topics: bool,
     pub default_partitions: u32,
+    pub buffers: Arc<Buffers>,
 }
 
 pub struct Listener {

@@ -5,6 +5,7 @@ mod stock;
 
 use std::time::Duration;
 
+use swarmlog_model::limits::NARROW_WINDOW_BYTES;
 use swarmlog_model::{Event, Piece, Use};
 use tokio::time::{Instant, timeout_at};
 
@@ -44,6 +45,10 @@ impl Fetcher {
         self.stock.take(event);
     }
 
+    pub fn stocked_bytes(&self) -> usize {
+        self.stock.bytes()
+    }
+
     /// Lets go of what was read for a client that has stopped fetching.
     pub fn rest(&mut self) {
         self.stock = Stock::default();
@@ -63,7 +68,9 @@ impl Fetcher {
         response: &mut Writer,
     ) -> Result<(), Fault> {
         let (_replica, wait_millis, bytes_min): (i32, i32, i32) = request.get()?;
-        let bytes_max = size(request.get_in(3.., i32::MAX)?).min(ANSWER_BYTES_MAX);
+        let is_crowded = context.door.options.buffers.is_crowded();
+        let room = if is_crowded { NARROW_WINDOW_BYTES } else { ANSWER_BYTES_MAX };
+        let bytes_max = size(request.get_in(3.., i32::MAX)?).min(room);
         let _isolation = request.get_in(4.., 0i8)?;
         let is_incremental = match self.session.update(&context.door, request)? {
             Ok(is_incremental) => is_incremental,

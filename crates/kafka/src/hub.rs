@@ -14,6 +14,9 @@ use swarmlog_model::{
 pub trait Gate: Send + Sync {
     fn peer(&self) -> SocketAddr;
 
+    /// The client has made one after its login.
+    fn note_request(&self);
+
     fn admits_without_token(&self) -> bool;
 
     /// Also returns when the login expires. A second token must be for the same role.

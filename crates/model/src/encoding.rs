@@ -64,7 +64,14 @@ impl<B: BufMut> Writer for B {}
 
 /// The CRC32C of bytes that may be many.
 pub fn checksum(bytes: &[u8]) -> u32 {
-    crc_fast::crc32_iscsi(bytes)
+    // A fuzzer cannot make checksums, and would get no further than the first.
+    if cfg!(fuzzing) { 0 } else { crc_fast::crc32_iscsi(bytes) }
+}
+
+/// The checksum of bytes whose beginning has the checksum `earlier`, and whose end is `bytes`.
+#[inline]
+pub fn checksum_after(earlier: u32, bytes: &[u8]) -> u32 {
+    if cfg!(fuzzing) { 0 } else { crc32c::crc32c_append(earlier, bytes) }
 }
 
 /// The checksum that some bytes had before `suffix` was added to them.

@@ -31,8 +31,10 @@ pub const SESSION_HANDLES_MAX: usize = 250_000;
 
 /// How much one bundle may hand to one session before the session reports it written.
 pub const SESSION_WINDOW_BYTES: usize = 1 << 20;
+/// The same, while all sessions together hold much.
+pub const NARROW_WINDOW_BYTES: usize = 32 << 10;
 /// A session reports what it wrote in steps of this size.
-pub const SESSION_WINDOW_STEP_BYTES: usize = SESSION_WINDOW_BYTES / 4;
+pub const SESSION_WINDOW_STEP_BYTES: usize = NARROW_WINDOW_BYTES / 2;
 
 // A full window must always lead to a report, or delivery would never resume.
-const _: () = assert!(SESSION_WINDOW_STEP_BYTES < SESSION_WINDOW_BYTES);
+const _: () = assert!(SESSION_WINDOW_STEP_BYTES < NARROW_WINDOW_BYTES);

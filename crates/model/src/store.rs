@@ -47,6 +47,16 @@ pub enum StoreError {
     Denied(String),
 }
 
+/// Adds damage to `faults`, and gives `None` for it. Any other error stays one.
+pub fn unless_damaged<T>(
+    result: Result<T, StoreError>,
+    faults: &mut Vec<String>,
+) -> Result<Option<T>, StoreError> {
+    let Err(StoreError::Damaged(fault)) = result else { return result.map(Some) };
+    faults.push(fault);
+    Ok(None)
+}
+
 #[derive(Debug)]
 pub struct Frame {
     pub ledger: LedgerId,
@@ -132,6 +142,10 @@ impl fmt::Display for BlobId {
 pub type Appended = Box<dyn FnOnce(Result<FrameAddress, StoreError>) + Send>;
 pub type FrameVisitor<'a> = dyn FnMut(StoredFrame<'_>) -> Result<ControlFlow<()>, StoreError> + 'a;
 
+/// Is also told whether the frame's content is intact.
+pub type RemnantVisitor<'a> =
+    dyn FnMut(StoredFrame<'_>, bool) -> Result<ControlFlow<()>, StoreError> + 'a;
+
 pub trait LedgerStore: Send + Sync {
     /// Returns an id that is higher than 0 and than those of all earlier calls.
     fn create_ledger(&self) -> Result<LedgerId, StoreError>;
@@ -156,6 +170,14 @@ pub trait LedgerStore: Send + Sync {
         ledger: LedgerId,
         from: Option<FrameAddress>,
         visit: &mut FrameVisitor<'_>,
+    ) -> Result<(), StoreError>;
+
+    /// Visits whatever is left of a ledger's frames, in order. It reports damage only at the end,
+    /// if more frames may have followed.
+    fn scan_past_damage(
+        &self,
+        ledger: LedgerId,
+        visit: &mut RemnantVisitor<'_>,
     ) -> Result<(), StoreError>;
 
     /// Reads slices that are given in log order. The caller verifies them.

@@ -13,7 +13,7 @@ use swarmlog_auth::{
 use swarmlog_model::{Answer, Proof, RefusalKind, Right, TopicName, UnixMillis};
 
 use crate::catalog::Catalog;
-use crate::listener::Place;
+use crate::places::Place;
 use crate::rules::Action;
 
 #[derive(Clone, Debug)]

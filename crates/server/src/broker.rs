@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 
 use parking_lot::{Mutex, RwLock};
 use swarmlog_broker::Stores;
+use swarmlog_buffers::Buffers;
 use swarmlog_model::store::{MetadataStore, StoreError};
 use swarmlog_model::{Answer, Refusal, RefusalKind, SessionId};
 use tokio::sync::{Notify, SetOnce, oneshot};
@@ -18,17 +19,21 @@ use crate::cluster::Cluster;
 use crate::drivers::Drivers;
 use crate::lanes::Lanes;
 use crate::latency::Latencies;
-use crate::listener::{Places, Scheme, Site};
+use crate::listener::{Scheme, Site};
+use crate::places::Places;
 use crate::publish::Intake;
 use crate::reading::Readers;
 use crate::rules::{self, Subject};
 use crate::schemas::Registry;
+
+const BUFFER_SHARE_BYTES: usize = 64 << 20;
 
 pub struct Broker {
     pub config: Config,
     pub stores: Stores,
     pub cluster: Option<Cluster>,
     pub budget: Arc<Budget>,
+    pub buffers: Arc<Buffers>,
     pub lanes: Lanes,
     pub intake: Intake,
     pub readers: Readers,
@@ -66,6 +71,7 @@ impl Broker {
             catalog: RwLock::new(Catalog::load(&*stores.metadata, config.namespace_bundles)?),
             schemas: Registry::load(&*stores.metadata)?,
             budget: Budget::new(config.publish_buffer_bytes, config.message_bytes_max),
+            buffers: Buffers::new(BUFFER_SHARE_BYTES),
             lanes: Lanes::new(&config),
             intake: Intake::default(),
             readers: Readers::new(config.message_bytes_max),

@@ -4,6 +4,7 @@
 //! All of it is in memory, loaded from the metadata store at start. Plain topics are not here:
 //! only their bundle knows them.
 
+mod home;
 mod stored;
 
 use std::collections::{BTreeMap, HashMap};
@@ -17,6 +18,7 @@ use swarmlog_model::store::{MetadataStore, StoreError};
 use swarmlog_model::{Answer, BundleId, Event, NamespaceName, RefusalKind, SessionId, TopicName};
 use tokio::sync::mpsc::UnboundedSender;
 
+pub use self::home::Home;
 pub use self::stored::*;
 use crate::access::Resource;
 use crate::brakes::{Brake, Brakes};

@@ -7,7 +7,7 @@ mod balance;
 mod catalog;
 mod forwarding;
 mod membership;
-mod messages;
+pub mod messages;
 mod peers;
 mod placement;
 mod survey;

@@ -8,6 +8,7 @@ use std::time::{Duration, SystemTime};
 
 use bytes::Buf;
 use rustc_hash::FxHashMap;
+use swarmlog_buffers::{Arrival, Backlog};
 use swarmlog_model::limits::SESSION_WINDOW_STEP_BYTES;
 use swarmlog_model::{BundleId, Command, Event, UnixMillis};
 use swarmlog_pulsar::proto::Body;
@@ -93,6 +94,8 @@ struct Connection {
     hub: PulsarHub,
     events: UnboundedReceiver<EventBatch>,
     deliveries: Deliveries,
+    arrival: Arrival,
+    backlog: Backlog,
     /// The next frame, while it waits for budget.
     waiting: Option<Frame>,
     silent_ticks: u32,
@@ -143,12 +146,17 @@ pub async fn serve_halves(
         hub,
         events,
         deliveries,
+        arrival: Arrival::new(broker.buffers.clone()),
+        backlog: Backlog::new(broker.buffers.clone()),
         waiting: None,
         silent_ticks: 0,
         doubt: None,
     };
     let Err(ending) = connection.run(&mut halves, config.keep_alive, stop.clone()).await;
     match &ending {
+        Ending::Io(error) if error.kind() == io::ErrorKind::OutOfMemory => {
+            return tracing::warn!(%peer, "closing a connection: {ending}");
+        }
         Ending::HungUp | Ending::Io(_) => {
             return tracing::debug!(%peer, "connection closed: {ending}");
         }
@@ -216,11 +224,16 @@ impl Connection {
             }
             alarm_for = self.session.deadline();
             let may_read = self.waiting.is_none() && self.reads_its_answers();
+            if !may_read {
+                self.arrival.pause();
+            }
             let Session { inbox, outbox, .. } = &mut self.session;
-            let may_write = outbox.has_remaining() || is_unflushed;
+            let (unwritten, unread) = (outbox.remaining(), inbox.large_frame_bytes());
+            self.backlog.shrink_to(unwritten);
+            let may_write = unwritten > 0 || is_unflushed;
             tokio::select! {
-                written = write(writer, outbox, &mut is_unflushed), if may_write => written?,
-                read = reader.read_buf(inbox.buffer()), if may_read => match read? {
+                written = self.backlog.write(unwritten, write(writer, outbox, &mut is_unflushed)), if may_write => written?,
+                read = self.arrival.read(unread, async { reader.read_buf(inbox.buffer()).await }), if may_read => match read? {
                     0 => return Err(Ending::HungUp),
                     _ => self.note_life(),
                 },
@@ -250,6 +263,7 @@ impl Connection {
             None => self.session.inbox.next_frame()?,
             waiting => waiting,
         } {
+            self.arrival.arrived();
             // Not reading is the only way to slow a Pulsar client down without closing it.
             if !self.hub.port.admits(matches!(frame.command, Some(Body::Send(_)))) {
                 self.waiting = Some(frame);
@@ -348,6 +362,7 @@ impl Connection {
             return Err(Ending::Silent);
         }
         if is_paused || self.silent_ticks >= PING_AFTER_TICKS {
+            self.session.inbox.rest();
             self.session.ping();
         }
         Ok(())

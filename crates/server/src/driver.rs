@@ -151,6 +151,7 @@ impl Driver {
             let now = self.clock.now();
             self.bundle.set_wall_clock(now, SystemTime::now().into());
             self.bundle.set_store_full(self.broker.stores.ledgers.is_full());
+            self.bundle.set_sessions_crowded(self.broker.buffers.is_crowded());
             let mut turn = unread.drain(..);
             if let Err(end) = turn.try_for_each(|message| self.handle(now, message)) {
                 self.held.extend(turn);

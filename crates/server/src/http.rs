@@ -60,6 +60,7 @@ use crate::cluster::{MESSAGE_BYTES_MAX, PEER_PATH, answer_peer};
 use crate::listener::Stream;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
+const HEAD_BYTES_MAX: usize = 128 << 10;
 const BODY_BYTES_MAX: usize = 1 << 20;
 /// Of HTTP/2.
 const STREAMS_MAX: u32 = 100;
@@ -101,7 +102,7 @@ async fn serve_requests<S: AsyncRead + AsyncWrite + Unpin>(
         }
     });
     let mut builder = http1::Builder::new();
-    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
+    builder.timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT).max_buf_size(HEAD_BYTES_MAX);
     let mut connection = builder.serve_connection(TokioIo::new(socket), service);
     tokio::select! {
         Some(response) = handed.recv() => Some((connection.into_parts().io.into_inner(), *response)),
@@ -127,7 +128,11 @@ pub async fn serve_otlp(broker: Arc<Broker>, stream: Stream, peer: Peer) {
         respond(broker.clone(), peer.clone(), request, true)
     });
     let mut builder = auto::Builder::new(TokioExecutor::new());
-    builder.http1().timer(TokioTimer::new()).header_read_timeout(READ_TIMEOUT);
+    builder
+        .http1()
+        .timer(TokioTimer::new())
+        .header_read_timeout(READ_TIMEOUT)
+        .max_buf_size(HEAD_BYTES_MAX);
     builder
         .http2()
         .timer(TokioTimer::new())
@@ -153,6 +158,7 @@ fn respond(
     request: Request<Incoming>,
     is_otlp: bool,
 ) -> BoxFuture<'static, Result<Response, Infallible>> {
+    peer.place.settle();
     Box::pin(async move {
         let (head, mut body) = request.into_parts();
         let answer = async {

@@ -30,6 +30,7 @@ pub fn listener(broker: &Broker) -> Arc<Listener> {
         batch_bytes_max: config.message_bytes_max,
         creates_topics: config.creates_topics,
         default_partitions: config.default_partitions,
+        buffers: broker.buffers.clone(),
     })
 }
 
@@ -43,6 +44,10 @@ pub struct KafkaGate {
 impl Gate for KafkaGate {
     fn peer(&self) -> SocketAddr {
         self.peer.address
+    }
+
+    fn note_request(&self) {
+        self.peer.place.settle();
     }
 
     fn admits_without_token(&self) -> bool {

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 use std::{fmt, io};
 
-use parking_lot::Mutex;
 use tokio::net::{TcpListener, TcpSocket, TcpStream};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::server::TlsStream;
 
 use crate::access::Peer;
+use crate::places::{Place, Places};
 
 const LISTEN_BACKLOG: u32 = 4096;
 const ACCEPT_RETRY_AFTER: Duration = Duration::from_millis(200);
+/// The kernel would otherwise hold megabytes for each client that does not read.
+#[cfg(target_os = "linux")]
+const UNSENT_BYTES_MAX: u32 = 256 << 10;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A cluster stores these numbers.
@@ -100,34 +102,6 @@ pub enum Stream {
     Tls(Box<TlsStream<TcpStream>>),
 }
 
-/// Bounds the connections of one or more listeners.
-#[derive(Clone)]
-pub struct Places {
-    free: Arc<Semaphore>,
-    count: usize,
-}
-
-impl Places {
-    pub fn new(count: usize) -> Self {
-        Self { free: Arc::new(Semaphore::new(count)), count }
-    }
-
-    pub fn taken(&self) -> usize {
-        self.count - self.free.available_permits()
-    }
-}
-
-/// A connection's, until its last copy is dropped.
-#[derive(Clone, Default)]
-pub struct Place(Arc<Mutex<Option<OwnedSemaphorePermit>>>);
-
-impl Place {
-    /// Returns whether there was room.
-    pub fn move_to(&self, places: &Places) -> bool {
-        places.free.clone().try_acquire_owned().map(|new| *self.0.lock() = Some(new)).is_ok()
-    }
-}
-
 pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
     let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
     socket.set_reuseaddr(true)?;
@@ -139,34 +113,44 @@ pub fn listen(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 pub async fn accept<F: Future<Output = ()> + Send + 'static>(
     listener: TcpListener,
     tls: Option<TlsAcceptor>,
-    Places { free, count }: Places,
+    places: Places,
     serve: impl Fn(Stream, Peer) -> F + Send + Sync + 'static,
 ) {
     let serve = Arc::new(serve);
     loop {
-        match (listener.accept().await, free.clone().try_acquire_owned()) {
-            (Ok((socket, peer)), Ok(place)) => {
-                let (serve, place) = (serve.clone(), Place(Arc::new(Some(place).into())));
-                let greeting = Box::pin(greet(socket, (peer, place.clone()), tls.clone()));
-                tokio::spawn(async move {
-                    match greeting.await {
-                        Ok((stream, peer)) => serve(stream, peer).await,
-                        Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                            tracing::warn!(%peer, %error, "the TLS handshake failed");
-                        }
-                        Err(error) => tracing::debug!(%peer, %error, "a connection ended at once"),
-                    }
-                    drop(place);
-                });
-            }
-            (Ok((_, peer)), Err(_)) => {
-                tracing::warn!(%peer, "refused a connection: the limit is {count}")
-            }
-            (Err(error), _) => {
+        let (socket, peer) = match listener.accept().await {
+            Ok(accepted) => accepted,
+            Err(error) => {
                 tracing::warn!(%error, "cannot accept a connection");
                 tokio::time::sleep(ACCEPT_RETRY_AFTER).await;
+                continue;
             }
-        }
+        };
+        let Some((place, eviction)) = places.take().await else {
+            tracing::warn!(%peer, "refused a connection: the limit is {}", places.count());
+            continue;
+        };
+        let (serve, greeting) =
+            (serve.clone(), Box::pin(greet(socket, (peer, place.clone()), tls.clone())));
+        let served = async move {
+            match greeting.await {
+                Ok((stream, peer)) => serve(stream, peer).await,
+                Err(error) if error.kind() == io::ErrorKind::InvalidData => {
+                    tracing::warn!(%peer, %error, "the TLS handshake failed");
+                }
+                Err(error) => tracing::debug!(%peer, %error, "a connection ended at once"),
+            }
+        };
+        // Boxed, since a future that is moved into another takes its room twice.
+        let served = Box::pin(served);
+        tokio::spawn(async move {
+            tokio::select! {
+                biased;
+                () = served => {}
+                Ok(()) = eviction => tracing::debug!(%peer, "closed a silent connection, to make room"),
+            }
+            drop(place);
+        });
     }
 }
 
@@ -176,6 +160,8 @@ async fn greet(
     tls: Option<TlsAcceptor>,
 ) -> io::Result<(Stream, Peer)> {
     socket.set_nodelay(true)?;
+    #[cfg(target_os = "linux")]
+    socket2::SockRef::from(&socket).set_tcp_notsent_lowat(UNSENT_BYTES_MAX)?;
     let peer = Peer { address, local: socket.local_addr()?, certificate: None, place };
     let Some(tls) = tls else { return Ok((Stream::Plain(socket), peer)) };
     let stream = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await??;

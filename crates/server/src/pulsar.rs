@@ -57,6 +57,7 @@ impl PulsarHub {
 impl Hub for PulsarHub {
     fn log_in(&mut self, proof: Option<Proof>) -> Answer<Option<UnixMillis>> {
         let caller = self.broker.access.log_in(&self.peer, proof, self.caller.as_ref())?;
+        self.peer.place.settle();
         Ok(self.caller.insert(caller).expires)
     }
 

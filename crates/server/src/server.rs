@@ -19,7 +19,8 @@ use crate::access::{Access, Peer};
 use crate::broker::Broker;
 use crate::cluster::{Cluster, ClusterOptions};
 use crate::kafka::KafkaGate;
-use crate::listener::{Door, Place, Places, Scheme, Site, Stream, accept, listen};
+use crate::listener::{Door, Scheme, Site, Stream, accept, listen};
+use crate::places::{Place, Places};
 use crate::{Config, connection, http, kafka};
 
 const LINGER: Duration = Duration::from_millis(500);

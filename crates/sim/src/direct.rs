@@ -1,20 +1,22 @@
 //! A simulated client that appends idempotently, reads by offset and commits. It outlives its
 //! sessions, and on each new one sends again whatever was not answered.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
 use fastrand::Rng;
 use swarmlog_model::{
-    Answer, Appended, Bookmark, Bookmarks, Command, Entry, Event, Format, GroupChange, Layout,
-    Offset, Parcel, PartRead, Piece, Query, Read, ReadPart, RefusalKind, Reply, RequestId, Sequel,
-    Sequence, SessionId, TopicId, Use,
+    Answer, Appended, Bookmark, Bookmarks, Command, Entry, Event, Format, GroupChange, Hits,
+    Layout, Offset, Parcel, PartRead, Piece, Query, Read, ReadPart, RefusalKind, Reply, RequestId,
+    Sequel, Sequence, SessionId, TermHash, TopicId, Use,
 };
 
 use crate::history::{CursorHistory, TopicHistory};
-use crate::producer::random_entry;
+use crate::producer::{KEYS, random_entry};
 use crate::{Node, Violation, require};
 
 const IN_FLIGHT_MAX: usize = 5;
+/// Look-ups are numbered from here, and commits from 1.
+const FIRST_FIND: u64 = 1 << 32;
 
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 enum Reading {
@@ -42,15 +44,29 @@ pub struct DirectClient {
     commits_sent: i64,
     commit_confirmed: i64,
     queries: usize,
+    producer: u64,
+    /// The key and the offset of each look-up under way.
+    finds: BTreeMap<RequestId, (u8, Offset)>,
+    last_find: u64,
 }
 
 impl DirectClient {
     pub fn connect(&mut self, node: &mut Node, session: SessionId, history: &TopicHistory) {
         (self.session, self.topic, self.reading) = (Some(session), None, Reading::Idle);
         (self.sent, self.doomed, self.queries) = (0, 0, 0);
+        self.finds.clear();
         self.ask(node, history, 0, Query::Topic { name: history.name.clone(), create: true });
         let group = Query::Groups { name: Some(history.name.as_str().into()) };
         self.ask(node, history, self.commit_confirmed, group);
+    }
+
+    /// After a salvage that has lost messages, or with `lacks_changes` perhaps commits too.
+    pub fn start_over(&mut self, lacks_changes: bool) {
+        self.unanswered.clear();
+        (self.producer, self.next_sequence) = (self.producer + 1, 0);
+        if lacks_changes {
+            self.commit_confirmed = 0;
+        }
     }
 
     fn send(&self, node: &mut Node, history: &TopicHistory, command: Command) {
@@ -96,6 +112,13 @@ impl DirectClient {
                 (self.position, self.reading) =
                     (Offset(random.u64(..=self.position.0)), Reading::Idle);
             }
+            11 => {
+                let (key, from) = (random.u8(..KEYS), Offset(random.u64(..=self.position.0)));
+                self.last_find += 1;
+                let (tag, term) = (FIRST_FIND + self.last_find, TermHash::of_key(&[key]));
+                self.finds.insert(RequestId(tag), (key, from));
+                self.ask(node, history, tag as i64, Query::Find { topic, term, from });
+            }
             _ => self.go_on(node, history, random.usize(1..50_000), *next_id),
         }
     }
@@ -124,16 +147,16 @@ impl DirectClient {
         let Some(topic) = self.topic.filter(|_| self.doomed == 0) else { return };
         for (first, entry) in self.unanswered.iter().skip(self.sent).cloned() {
             history.note_sent(next_id..next_id, node.now, entry.body.len());
-            let (request, sequence) =
-                (RequestId(first.into()), Some(Sequence { producer: 1, epoch: 0, first }));
+            let sequence = Some(Sequence { producer: self.producer, epoch: 0, first });
+            let request = RequestId(first.into());
             self.send(node, history, Command::Append { request, topic, entry, sequence });
         }
         self.sent = self.unanswered.len();
     }
 
     pub fn unfinished(&self, history: &TopicHistory) -> Option<Violation> {
-        let is_at_end =
-            self.reading == Reading::Watching && self.position.0 >= history.stored.len() as u64;
+        let is_at_end = self.reading == Reading::Watching
+            && history.skip_lost(self.position).0 >= history.stored.len() as u64;
         let is_done = is_at_end && self.unanswered.is_empty() && self.queries == 0;
         (!is_done)
             .then(|| format!("the direct client of {} is stuck at {}", history.name, self.position))
@@ -143,7 +166,13 @@ impl DirectClient {
         match event {
             Event::Answered { request, answer } => {
                 self.queries -= 1;
-                self.answered(request.0 as i64, *answer.map_err(|refusal| refusal.to_string())?)
+                match (self.finds.remove(&request), answer) {
+                    (Some(find), Ok(reply)) => self.found(find, reply.into_hits(), history),
+                    (Some(_), Err(_)) => Ok(()),
+                    (_, answer) => {
+                        self.answered(request.0 as i64, *answer.map_err(|it| it.to_string())?)
+                    }
+                }
             }
             Event::Appended { request, answer } => self.appended(request, answer, history),
             Event::Read(mut parts) => {
@@ -172,6 +201,26 @@ impl DirectClient {
                 require!(stored >= tag, "a group lost its commit {tag}, and has {stored}");
             }
             _ => self.commit_confirmed = tag,
+        }
+        Ok(())
+    }
+
+    /// The index may give too much, but never too little.
+    fn found(
+        &self,
+        (key, from): (u8, Offset),
+        hits: Hits,
+        history: &TopicHistory,
+    ) -> Result<(), Violation> {
+        let known = history.stored.iter().zip(0..hits.end.0).skip(from.0 as usize);
+        for (_, offset) in
+            known.filter(|(stored, _)| stored.is_some_and(|it| it.message.key == key))
+        {
+            let is_hit = hits.spans.iter().any(|span| span.contains(Offset(offset)));
+            require!(
+                is_hit || self.cursor.may_skip(history, offset),
+                "the index lacks offset {offset}"
+            );
         }
         Ok(())
     }
@@ -223,7 +272,11 @@ impl DirectClient {
         for piece in pieces {
             let Piece::Memory(parcel) = piece else { return Err("there are no files here".into()) };
             let span = parcel.span();
-            require!(span.contains(self.position), "a read at {} gave {span}", self.position);
+            require!(
+                span.contains(history.skip_lost(self.position)),
+                "a read at {} gave {span}",
+                self.position
+            );
             require!(parcel.entry.format == Format::Kafka, "{span} was not converted");
             history.witness(self.topic.expect("it has read"), &parcel)?;
             self.position = span.end;

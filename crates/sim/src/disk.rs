@@ -110,6 +110,28 @@ impl SimDisk {
         self.folders.lock().values().flat_map(|folder| folder.names.keys().cloned()).collect()
     }
 
+    /// Changes a file behind the store's back, on the disk and in the cache alike.
+    pub fn tamper(&self, path: &str, change: impl Fn(&mut Vec<u8>)) {
+        let folders = self.folders.lock();
+        let inode = folders.values().find_map(|folder| folder.names.get(path)).expect("it exists");
+        let Inode { cached, durable, .. } = &mut *inode.lock();
+        change(cached);
+        change(durable);
+    }
+
+    pub fn content(&self, path: &str) -> Vec<u8> {
+        let folders = self.folders.lock();
+        let inode = folders.values().find_map(|folder| folder.names.get(path)).expect("it exists");
+        inode.lock().cached.clone()
+    }
+
+    /// No power loss brings it back.
+    pub fn lose_file(&self, path: &str) {
+        for Folder { names, history } in self.folders.lock().values_mut() {
+            history.iter_mut().chain([names]).for_each(|names| drop(names.remove(path)));
+        }
+    }
+
     pub fn lose_power(&self) {
         let random = &mut self.faults().random;
         let survival = [0.0, 0.5, 0.95, 1.0][random.usize(..4)];

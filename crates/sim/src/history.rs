@@ -42,6 +42,9 @@ pub struct TopicHistory {
     sent: Vec<Sent>,
     /// Its deletion was asked for, so nothing more is promised of it.
     pub is_retired: bool,
+    /// What salvages have given up, or jumped over.
+    pub lost: OffsetSet,
+    pub is_salvaged: bool,
 }
 
 impl TopicHistory {
@@ -58,10 +61,14 @@ impl TopicHistory {
             dues: BTreeMap::new(),
             sent: Vec::new(),
             is_retired: false,
+            lost: OffsetSet::default(),
+            is_salvaged: false,
         }
     }
 
     pub fn note_sent(&mut self, ids: Range<u64>, at: UnixMillis, body_bytes: usize) {
+        // After the clock has gone back, what came before is given the benefit of the doubt.
+        self.sent.iter_mut().rev().take_while(|sent| sent.at > at).for_each(|sent| sent.at = at);
         let earlier = self.sent.last().map_or(0, |last| last.bytes);
         self.sent.push(Sent {
             ids,
@@ -71,7 +78,7 @@ impl TopicHistory {
     }
 
     /// Messages with lower ids are as old as `age`, or are followed by `bytes`.
-    fn first_kept(&self, now: UnixMillis, age: Option<Duration>, bytes: Option<u64>) -> u64 {
+    pub fn first_kept(&self, now: UnixMillis, age: Option<Duration>, bytes: Option<u64>) -> u64 {
         let total = self.sent.last().map_or(0, |last| last.bytes);
         let due = self.sent.partition_point(|sent| {
             age.is_some_and(|age| sent.at + age <= now)
@@ -85,6 +92,7 @@ impl TopicHistory {
         let (name, entry) = (&self.name, &parcel.entry);
         require!(*self.id.get_or_insert(id) == id, "{name} has changed its id");
         require!(crc32c::crc32c(&entry.body) == entry.checksum, "{name} gave a damaged entry");
+        require!(!self.lost.contains(parcel.offset.0), "{name} has used a lost offset again");
         self.stored.resize(self.stored.len().max(parcel.span().end.0 as usize), None);
         for (message, offset) in messages_of(entry).into_iter().zip(parcel.offset.0 as usize..) {
             let now = Stored { message, publish_time: entry.publish_time };
@@ -97,13 +105,18 @@ impl TopicHistory {
         Ok(())
     }
 
+    pub fn skip_lost(&self, from: Offset) -> Offset {
+        Offset((from.0..).find(|offset| !self.lost.contains(*offset)).expect("the set ends"))
+    }
+
     pub fn due_at(&self, offset: u64) -> Option<UnixMillis> {
         self.dues.get(&self.stored.get(offset as usize).copied()??.message.id).copied()
     }
 
     /// Where a seek to `time` must land, if enough is known to say.
     pub fn first_at(&self, time: UnixMillis) -> Option<Offset> {
-        let mut known = self.stored.iter().map_while(|stored| *stored);
+        // A salvage forgets the times of what it does not copy.
+        let mut known = self.stored.iter().map_while(|stored| stored.filter(|_| !self.is_salvaged));
         known.position(|stored| stored.publish_time >= time).map(|offset| Offset(offset as u64))
     }
 }
@@ -167,7 +180,13 @@ impl CursorHistory {
     pub fn may_skip(&self, topic: &TopicHistory, offset: u64) -> bool {
         // A message that nobody has seen is excused if anything is.
         let id = topic.stored[offset as usize].map_or(0, |stored| stored.message.id);
-        id < self.excused_end || self.maybe_acked.contains(offset)
+        id < self.excused_end || self.maybe_acked.contains(offset) || topic.lost.contains(offset)
+    }
+
+    /// Any of its changes may have been lost, of those up to `end`.
+    pub fn doubt(&mut self, end: u64) {
+        (self.is_pinned, self.surely_acked) = (false, OffsetSet::default());
+        self.maybe_acked.set(0..end, true);
     }
 
     pub fn seek_done(&mut self, floor: Offset) {

@@ -8,6 +8,7 @@ mod consumer;
 mod direct;
 mod disk;
 mod history;
+mod ledgers;
 mod metadata;
 mod node;
 pub mod payload;

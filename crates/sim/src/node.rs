@@ -1,4 +1,8 @@
 //! One broker without threads. Its caller chooses when frames are committed and jobs are run.
+//!
+//! A bundle can also be taken over as in a cluster, while its old owner runs on unaware.
+
+mod repair;
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -6,12 +10,13 @@ use std::sync::Arc;
 use fastrand::Rng;
 use parking_lot::Mutex;
 use swarmlog_archive::{Archive, ArchiveOptions};
-use swarmlog_broker::{Bundle, BundleOptions, Effect, Input, Job, Outcome, Restored, Stores};
+use swarmlog_broker::{Bundle, BundleOptions, Effect, Input, Job, Outcome, Stores};
 use swarmlog_disk::{JournalOptions, LocalStore, Writer};
-use swarmlog_model::store::{FrameAddress, StoreError};
+use swarmlog_model::store::{Frame, FrameAddress, StoreError};
 use swarmlog_model::{BundleId, Command, Event, SessionId, UnixMillis};
 
 use crate::bucket::SimBucket;
+use crate::ledgers::SharedLedgers;
 use crate::metadata::SimMetadata;
 use crate::payload::SimConverter;
 use crate::{Plant, SimDisk};
@@ -20,15 +25,45 @@ const IDLE_ROUNDS_MAX: u32 = 100_000;
 
 type Reports = Arc<Mutex<VecDeque<(usize, Result<FrameAddress, StoreError>)>>>;
 
-/// What a crash takes away.
+struct Owner {
+    /// Of the bundle.
+    index: usize,
+    /// `None` once it has learnt that it is deposed.
+    bundle: Option<Bundle>,
+    is_deposed: bool,
+    /// Sessions before this one reach an earlier owner.
+    first_session: SessionId,
+}
+
+/// What a crash takes away. Frames, jobs and outcomes each come with their owner's position.
 struct Process {
     stores: Stores,
+    ledgers: Arc<SharedLedgers>,
     writer: Writer,
-    bundles: Vec<Bundle>,
-    frames_queued: usize,
+    owners: Vec<Owner>,
+    /// On their way to the store.
+    unsent: VecDeque<(usize, Frame)>,
+    /// Sent, and not yet reported.
+    frames_sent: usize,
     reports: Reports,
     jobs: Vec<(usize, Job)>,
     outcomes: Vec<(usize, Outcome)>,
+}
+
+impl Process {
+    fn send_frames(&mut self, most: usize) {
+        for (owner, frame) in self.unsent.drain(..most.min(self.unsent.len())) {
+            let reports = self.reports.clone();
+            self.ledgers.note_writer(BundleId(self.owners[owner].index as u32 + 1), frame.ledger);
+            let done = move |address| reports.lock().push_back((owner, address));
+            self.stores.ledgers.append(frame, Box::new(done));
+            self.frames_sent += 1;
+        }
+    }
+
+    fn bundles(&mut self) -> impl Iterator<Item = &mut Bundle> {
+        self.owners.iter_mut().filter_map(|owner| owner.bundle.as_mut())
+    }
 }
 
 #[derive(Clone)]
@@ -40,13 +75,20 @@ pub struct NodeOptions {
 }
 
 pub struct Node {
+    /// The bundles' time, which steps only at a start.
     pub now: UnixMillis,
+    /// How far the wall clock has been set ahead since the start.
+    pub skew_millis: i64,
+    pub are_sessions_crowded: bool,
     pub disk: Arc<SimDisk>,
     pub bucket: Arc<SimBucket>,
+    pub metadata: Arc<SimMetadata>,
     pub options: NodeOptions,
     /// What the bundles have said, for the caller to take.
     pub events: VecDeque<(SessionId, Event)>,
-    metadata: Arc<SimMetadata>,
+    /// How many the last start found damaged. `None` if it did not come to them.
+    pub damaged_bundles: Option<usize>,
+    plant: Plant,
     process: Option<Process>,
 }
 
@@ -55,13 +97,21 @@ impl Node {
         let disk = Arc::new(SimDisk::new(random));
         Self {
             now: UnixMillis(1_000_000),
+            skew_millis: 0,
+            are_sessions_crowded: false,
             metadata: Arc::new(SimMetadata::new(disk.clone())),
             bucket: Arc::new(SimBucket::new(disk.clone(), plant)),
             disk,
             events: VecDeque::new(),
+            damaged_bundles: None,
             options,
+            plant,
             process: None,
         }
+    }
+
+    pub fn wall_clock(&self) -> UnixMillis {
+        UnixMillis(self.now.0.saturating_add_signed(self.skew_millis))
     }
 
     /// An archive whose reads ahead happen at once.
@@ -69,46 +119,85 @@ impl Node {
         Archive::new(self.bucket.clone(), self.options.archive.clone(), Box::new(|work| work()))
     }
 
-    fn open_stores(&mut self) -> Result<(Stores, Writer), StoreError> {
+    fn open_stores(&mut self) -> Result<(Stores, Arc<SharedLedgers>, Writer), StoreError> {
         self.kill();
-        let (ledgers, writer) = LocalStore::open(self.disk.clone(), self.options.journal)?;
+        (self.now, self.skew_millis) = (self.wall_clock(), 0);
+        let (local, writer) = LocalStore::open(self.disk.clone(), self.options.journal)?;
+        let ledgers = Arc::new(SharedLedgers::new(local, self.plant));
         let (metadata, archive) = (self.metadata.clone(), Arc::new(self.archive()));
-        Ok((Stores { ledgers, metadata, archive, converter: Arc::new(SimConverter) }, writer))
+        let converter = Arc::new(SimConverter);
+        Ok((Stores { ledgers: ledgers.clone(), metadata, archive, converter }, ledgers, writer))
     }
 
-    /// Loses the disk and the metadata.
-    pub fn erase(&mut self) {
-        self.kill();
-        self.disk.erase();
-        self.metadata.erase();
-    }
-
-    pub fn restore(&mut self) -> Result<Vec<Restored>, StoreError> {
-        let (stores, writer) = self.open_stores()?;
-        let id = self.disk.faults().random.u64(..);
-        let takeover = stores.archive.take_over(&*stores.metadata, id)?;
-        let restore = |id| swarmlog_broker::restore(BundleId(id), &takeover, self.now, &stores);
-        let restored = (1..=self.options.bundle_count).map(restore).collect::<Result<_, _>>()?;
-        writer.close()?;
-        takeover.finish(&*stores.metadata).map(|()| restored)
+    fn open_bundle(
+        &self,
+        index: usize,
+        first_session: SessionId,
+        stores: &Stores,
+    ) -> Result<Owner, StoreError> {
+        let bundle = Bundle::open(BundleId(index as u32 + 1), self.options.bundle.clone(), stores)?;
+        Ok(Owner { index, bundle: Some(bundle), is_deposed: false, first_session })
     }
 
     pub fn start(&mut self) -> Result<(), StoreError> {
-        let (stores, writer) = self.open_stores()?;
+        self.damaged_bundles = None;
+        let (stores, ledgers, writer) = self.open_stores()?;
         self.bucket.restarted();
         stores.archive.claim(&*stores.metadata, 1)?;
         self.options.bundle.hot.inventory = Arc::default();
-        let open = |id| Bundle::open(BundleId(id), self.options.bundle.clone(), &stores);
+        let indexes = 0..self.options.bundle_count as usize;
+        let owners =
+            Vec::from_iter(indexes.map(|index| self.open_bundle(index, SessionId(0), &stores)));
+        let damaged = owners.iter().filter(|owner| matches!(owner, Err(StoreError::Damaged(_))));
+        self.damaged_bundles = Some(damaged.count());
         self.process = Some(Process {
-            bundles: (1..=self.options.bundle_count).map(open).collect::<Result<_, _>>()?,
+            owners: owners.into_iter().collect::<Result<_, _>>()?,
             stores,
+            ledgers,
             writer,
-            frames_queued: 0,
+            unsent: VecDeque::new(),
+            frames_sent: 0,
             reports: Reports::default(),
             jobs: Vec::new(),
             outcomes: Vec::new(),
         });
         Ok(())
+    }
+
+    /// Opens the bundle again, once `frames_ahead` of those under way have reached the store.
+    pub fn take_over(
+        &mut self,
+        index: usize,
+        first_session: SessionId,
+        frames_ahead: usize,
+    ) -> Result<(), StoreError> {
+        let process = self.process();
+        process.send_frames(frames_ahead);
+        while process.reports.lock().len() < process.frames_sent {
+            process.writer.commit_group()?;
+        }
+        let stores = process.stores.clone();
+        let successor = self.open_bundle(index, first_session, &stores)?;
+        let owners = &mut self.process().owners;
+        owners.iter_mut().for_each(|owner| owner.is_deposed |= owner.index == index);
+        owners.push(successor);
+        Ok(())
+    }
+
+    /// Their jobs still run.
+    pub fn dismiss_deposed(&mut self) {
+        let deposed = self.process().owners.iter_mut().filter(|owner| owner.is_deposed);
+        deposed.for_each(|owner| owner.bundle = None);
+    }
+
+    fn owner_for(&mut self, index: usize, session: SessionId) -> usize {
+        let is_reached = |owner: &Owner| owner.index == index && owner.first_session <= session;
+        self.process().owners.iter().rposition(is_reached).expect("each bundle has a first owner")
+    }
+
+    pub fn is_with_deposed(&mut self, index: usize, session: SessionId) -> bool {
+        let owner = self.owner_for(index, session);
+        self.process().owners[owner].is_deposed
     }
 
     /// As `kill -9`: the disk's cache stays.
@@ -118,10 +207,11 @@ impl Node {
 
     /// As SIGTERM.
     pub fn stop(&mut self) -> Result<(), StoreError> {
-        self.process().bundles.iter_mut().for_each(Bundle::close);
+        self.dismiss_deposed();
+        self.process().bundles().for_each(Bundle::close);
         self.run_until_idle()?;
-        let process = self.process.take().expect("the node runs");
-        assert!(process.bundles.iter().all(Bundle::is_closed), "an idle bundle closes");
+        let mut process = self.process.take().expect("the node runs");
+        assert!(process.bundles().all(|bundle| bundle.is_closed()), "an idle bundle closes");
         process.writer.close()
     }
 
@@ -130,38 +220,44 @@ impl Node {
     }
 
     pub fn command(&mut self, bundle: usize, session: SessionId, command: Command) {
-        self.input(bundle, Input::Command(session, command));
+        let owner = self.owner_for(bundle, session);
+        self.input(owner, Input::Command(session, command));
     }
 
-    fn input(&mut self, bundle: usize, input: Input) {
-        self.turn(bundle, |bundle, now, effects| bundle.handle(now, input, effects));
+    fn input(&mut self, owner: usize, input: Input) {
+        self.turn(owner, |bundle, now, effects| bundle.handle(now, input, effects));
     }
 
     pub fn settle(&mut self) {
-        (0..self.options.bundle_count as usize)
-            .for_each(|bundle| self.turn(bundle, Bundle::settle));
+        (0..self.process().owners.len()).for_each(|owner| self.turn(owner, Bundle::settle));
     }
 
-    fn turn(&mut self, index: usize, act: impl FnOnce(&mut Bundle, UnixMillis, &mut Vec<Effect>)) {
+    fn turn(&mut self, owner: usize, act: impl FnOnce(&mut Bundle, UnixMillis, &mut Vec<Effect>)) {
+        let (wall, mut effects) = (self.wall_clock(), Vec::new());
         let process = self.process.as_mut().expect("the node runs");
-        let (bundle, mut effects) = (&mut process.bundles[index], Vec::new());
+        let Some(bundle) = &mut process.owners[owner].bundle else { return };
+        bundle.set_wall_clock(self.now, wall);
+        bundle.set_sessions_crowded(self.are_sessions_crowded);
         bundle.set_store_full(process.stores.ledgers.is_full());
         act(bundle, self.now, &mut effects);
         for effect in effects {
             match effect {
                 Effect::Send(session, event) => self.events.push_back((session, event)),
-                Effect::Run(job) => process.jobs.push((index, job)),
-                Effect::Append(frame) => {
-                    let reports = process.reports.clone();
-                    let done = move |address| reports.lock().push_back((index, address));
-                    process.stores.ledgers.append(frame, Box::new(done));
-                    process.frames_queued += 1;
-                }
+                Effect::Run(job) => process.jobs.push((owner, job)),
+                Effect::Append(frame) => process.unsent.push_back((owner, frame)),
             }
         }
     }
 
+    /// Only an owner that has been deposed may meet a conflict, and that is its end.
+    fn meet_conflict(&mut self, owner: usize, conflict: &StoreError) {
+        let owner = &mut self.process().owners[owner];
+        assert!(owner.is_deposed, "without a successor, {conflict}");
+        owner.bundle = None;
+    }
+
     pub fn commit_group(&mut self) -> Result<(), StoreError> {
+        self.process().send_frames(usize::MAX);
         self.process().writer.commit_group()
     }
 
@@ -176,9 +272,12 @@ impl Node {
     pub fn report_frames(&mut self, most: usize) -> Result<(), StoreError> {
         for _ in 0..most {
             let report = self.process().reports.lock().pop_front();
-            let Some((bundle, address)) = report else { break };
-            self.process().frames_queued -= 1;
-            self.input(bundle, Input::Appended(address?));
+            let Some((owner, address)) = report else { break };
+            self.process().frames_sent -= 1;
+            match address {
+                Err(conflict @ StoreError::Conflict(_)) => self.meet_conflict(owner, &conflict),
+                address => self.input(owner, Input::Appended(address?)),
+            }
         }
         Ok(())
     }
@@ -187,16 +286,19 @@ impl Node {
     pub fn run_job(&mut self, pick: usize) {
         let process = self.process();
         if !process.jobs.is_empty() {
-            let (bundle, job) = process.jobs.remove(pick % process.jobs.len());
-            process.outcomes.push((bundle, job.run(&process.stores)));
+            let (owner, job) = process.jobs.remove(pick % process.jobs.len());
+            process.outcomes.push((owner, job.run(&process.stores)));
         }
     }
 
     pub fn report_outcome(&mut self, pick: usize) {
         let outcomes = &mut self.process().outcomes;
         if !outcomes.is_empty() {
-            let (bundle, outcome) = outcomes.remove(pick % outcomes.len());
-            self.input(bundle, Input::Finished(outcome));
+            let (owner, outcome) = outcomes.remove(pick % outcomes.len());
+            match outcome.conflict() {
+                Some(conflict) => self.meet_conflict(owner, conflict),
+                None => self.input(owner, Input::Finished(outcome)),
+            }
         }
     }
 
@@ -204,8 +306,8 @@ impl Node {
     pub fn run_until_idle(&mut self) -> Result<(), StoreError> {
         for _ in 0..IDLE_ROUNDS_MAX {
             self.settle();
-            let process = self.process();
-            if process.frames_queued + process.jobs.len() + process.outcomes.len() == 0 {
+            let Process { unsent, frames_sent, jobs, outcomes, .. } = self.process();
+            if unsent.len() + *frames_sent + jobs.len() + outcomes.len() == 0 {
                 return Ok(());
             }
             self.commit_group()?;
@@ -218,9 +320,9 @@ impl Node {
 
     /// Moves the clock to `until`, settling only when a bundle has asked for it.
     pub fn sleep_until(&mut self, until: UnixMillis) -> Result<(), StoreError> {
-        while let Some(deadline) = self.process().bundles.iter().filter_map(Bundle::deadline).min()
-            && deadline <= until
-        {
+        loop {
+            let deadline = self.process().bundles().filter_map(|bundle| bundle.deadline()).min();
+            let Some(deadline) = deadline.filter(|deadline| *deadline <= until) else { break };
             assert!(deadline > self.now, "a settled bundle has no deadline in the past");
             self.now = deadline;
             self.run_until_idle()?;

@@ -12,7 +12,7 @@ use crate::history::TopicHistory;
 use crate::payload::{self, Message};
 use crate::{Node, Violation, require};
 
-const KEYS: u8 = 8;
+pub const KEYS: u8 = 8;
 
 pub struct Producer {
     pub topic: usize,
@@ -60,7 +60,8 @@ impl Producer {
         let sequence = *next_id;
         let mut entry = random_entry(node, random, history, next_id);
         if random.u8(..6) == 0 {
-            entry.due = UnixMillis(node.now.0 + random.u64(..=1 << random.clone().u32(..14)));
+            entry.due =
+                UnixMillis(node.wall_clock().0 + random.u64(..=1 << random.clone().u32(..14)));
             history.dues.extend((sequence..*next_id).map(|id| (id, entry.due)));
         }
         self.in_flight.push_back((sequence, entry.clone()));

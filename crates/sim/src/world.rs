@@ -1,6 +1,9 @@
 //! One run: random traffic under faults, then a quiet end in which everything must arrive.
 
+mod clock;
+mod damage;
 mod ending;
+mod hearing;
 mod limits;
 mod summary;
 mod tiers;
@@ -10,18 +13,18 @@ use std::collections::BTreeMap;
 use fastrand::Rng;
 use swarmlog_model::store::StoreError;
 use swarmlog_model::{
-    Command, Event, MessageId, Offset, SessionId, Start, SubscriptionName, SubscriptionType,
-    TopicName,
+    Command, MessageId, Offset, SessionId, Start, SubscriptionName, SubscriptionType, TopicName,
 };
 
+use self::clock::Latest;
+use self::damage::Damage;
 pub use self::summary::Summary;
 use self::tiers::Operator;
-use crate::consumer::{Consumer, Subscription, due_offsets};
+use crate::consumer::{Consumer, Subscription};
 use crate::direct::DirectClient;
 use crate::history::{CursorHistory, TopicHistory};
-use crate::payload::messages_of;
 use crate::producer::Producer;
-use crate::{Node, Violation, require};
+use crate::{Node, Violation};
 
 const STEPS: u32 = 4000;
 const PRODUCERS_MAX: usize = 4;
@@ -44,6 +47,12 @@ pub enum Plant {
     SilentFailedDelete,
     /// A ledger's recovery reads its entries without the fence flag.
     UnfencedRecoveryReads,
+    /// Deletes a ledger once the checkpoints have passed it, whether or not it is archived.
+    TrimBeforeUpload,
+    /// A replay takes the message before an acknowledged one for acknowledged too.
+    DroppedAckHole,
+    /// A takeover lets the old owner go on writing.
+    UnsealedTakeover,
 }
 
 pub fn simulate(seed: u64, plant: Plant, prints_events: bool) -> Result<Summary, Violation> {
@@ -53,7 +62,11 @@ pub fn simulate(seed: u64, plant: Plant, prints_events: bool) -> Result<Summary,
         let stepped = world.step();
         // What was said before a crash counts.
         world.take_events()?;
-        if !stepped? || world.node.disk.faults().is_dead() {
+        let is_salvage_due = world.damage.as_mut().is_some_and(|damage| {
+            damage.steps_left = damage.steps_left.saturating_sub(1);
+            damage.steps_left == 0
+        });
+        if !stepped? || is_salvage_due || world.node.disk.faults().is_dead() {
             world.restart()?;
         }
     }
@@ -73,19 +86,13 @@ struct World {
     /// By topic, for the first few.
     direct_clients: Vec<DirectClient>,
     operator: Operator,
+    /// Until it is salvaged.
+    damage: Option<Damage>,
+    latest: Latest,
     last_session: SessionId,
     next_message: u64,
     summary: Summary,
     prints_events: bool,
-}
-
-/// Whether the node still runs. Only injected faults may stop it.
-fn survives(result: Result<(), StoreError>) -> Result<bool, Violation> {
-    match result {
-        Ok(()) => Ok(true),
-        Err(StoreError::Io(_)) => Ok(false),
-        Err(error) => Err(error.to_string()),
-    }
 }
 
 impl World {
@@ -99,7 +106,8 @@ impl World {
                 TopicHistory::new(TopicName::parse(name).unwrap(), index % bundles)
             })
             .collect();
-        let node = Node::new(random.fork(), options, plant);
+        let mut node = Node::new(random.fork(), options, plant);
+        node.now = clock::START;
         node.bucket.faults().failure_odds = random.bool().then(|| random.u32(10..200));
         node.disk.faults().failure_odds = random.bool().then(|| random.u32(200..3000));
         let mut world = Self {
@@ -114,6 +122,8 @@ impl World {
             producers: BTreeMap::new(),
             consumers: BTreeMap::new(),
             operator: Operator::default(),
+            damage: None,
+            latest: Latest::default(),
             last_session: SessionId(0),
             next_message: 0,
             summary: Summary::default(),
@@ -148,25 +158,62 @@ impl World {
         index
     }
 
+    /// Whether the node still runs. Only injected faults may stop it.
+    fn survives(&self, result: Result<(), StoreError>) -> Result<bool, Violation> {
+        match result {
+            Ok(()) => Ok(true),
+            Err(StoreError::Io(_)) => Ok(false),
+            Err(StoreError::Damaged(_)) if self.damage.is_some() => Ok(false),
+            Err(error) => Err(error.to_string()),
+        }
+    }
+
+    /// All but producers lose their sessions with the bundle.
+    fn drop_readers(&mut self, bundle: usize) {
+        let is_own = |topic: usize| self.topics[topic].bundle == bundle;
+        let clients =
+            self.direct_clients.iter_mut().enumerate().filter(|(topic, _)| is_own(*topic));
+        clients.for_each(|(_, client)| client.session = None);
+        self.operator.awaited.clear();
+        self.consumers.retain(|_, consumer| {
+            let subscription = &mut self.subscriptions[consumer.subscription];
+            is_own(subscription.topic).then(|| consumer.leave(subscription)).is_none()
+        });
+        let own = self.subscriptions.iter_mut().filter(|one| is_own(one.topic));
+        own.for_each(|one| one.cursor.is_seeking = false);
+    }
+
+    /// Producers stay with the old owner, and believe its receipts.
+    fn take_over(&mut self) -> Result<(), StoreError> {
+        let bundle = self.random.usize(..self.node.options.bundle_count as usize);
+        self.drop_readers(bundle);
+        self.summary.takeovers += 1;
+        self.node.take_over(bundle, SessionId(self.last_session.0 + 1), self.random.usize(..4))
+    }
+
     fn restart(&mut self) -> Result<(), Violation> {
         self.node.kill();
         self.producers.clear();
-        self.direct_clients.iter_mut().for_each(|client| client.session = None);
-        self.operator.awaited.clear();
-        self.subscriptions.iter_mut().for_each(|one| one.cursor.is_seeking = false);
-        for mut consumer in std::mem::take(&mut self.consumers).into_values() {
-            consumer.leave(&mut self.subscriptions[consumer.subscription]);
-        }
+        (0..self.node.options.bundle_count as usize).for_each(|bundle| self.drop_readers(bundle));
         loop {
             self.summary.restarts += 1;
             if self.random.u8(..3) > 0 {
                 self.node.disk.lose_power();
                 self.summary.power_losses += 1;
             }
+            if self.damage.as_ref().is_some_and(|damage| damage.steps_left == 0) {
+                self.salvage()?;
+            }
             // Often the machine dies again during recovery.
             self.node.disk.faults().fuse =
                 (self.random.u8(..3) == 0).then(|| self.random.u32(1..120));
-            if survives(self.node.start())? {
+            let started = self.node.start();
+            self.note_time();
+            if let Err(StoreError::Damaged(_)) = started {
+                self.check_isolation()?;
+                self.damage.iter_mut().for_each(|damage| damage.steps_left = 0);
+            }
+            if self.survives(started)? {
                 return Ok(());
             }
         }
@@ -174,25 +221,32 @@ impl World {
 
     /// Returns whether the node still runs.
     fn step(&mut self) -> Result<bool, Violation> {
-        let (random, node) = (&mut self.random, &mut self.node);
+        let (random, node, mut done) = (&mut self.random, &mut self.node, Ok(()));
         match random.u32(..1000) {
+            0 if random.bool() => done = self.take_over(),
+            1 if random.u8(..4) == 0 => return self.do_damage(),
+            2 => self.jump_clock(),
+            3 => node.are_sessions_crowded = random.u8(..3) == 0,
             0..180 => node.settle(),
-            180..260 => return survives(node.commit_group()),
-            260..360 => return survives(node.report_frames(random.usize(1..8))),
+            180..260 => done = node.commit_group(),
+            260..360 => done = node.report_frames(random.usize(1..8)),
             360..430 => node.run_job(random.usize(..)),
             430..500 => node.report_outcome(random.usize(..)),
             500..540 => node.now.0 += random.u64(..=1 << random.clone().u32(..11)),
-            540..550 => return survives(node.tend_journal()),
+            540..550 => done = node.tend_journal(),
             550 => node.disk.set_full(true),
             551..560 => node.disk.set_full(false),
             560..562 => node.disk.faults().fuse = Some(random.u32(..30)),
-            562 if random.u8(..3) == 0 => return survives(node.stop()).map(|_| false),
+            562 if random.u8(..3) == 0 => {
+                let stopped = node.stop();
+                return self.survives(stopped).map(|_| false);
+            }
             563..570 => self.step_tiers()?,
             562..670 => self.step_producers(),
             670..740 if !self.direct_clients.is_empty() => self.step_direct_clients(),
             _ => self.step_consumers(),
         }
-        Ok(true)
+        self.survives(done)
     }
 
     fn new_session(&mut self) -> SessionId {
@@ -278,78 +332,6 @@ impl World {
         consumer.leave(subscription);
         self.node.command(self.topics[subscription.topic].bundle, session, Command::Disconnect);
     }
-
-    fn take_events(&mut self) -> Result<(), Violation> {
-        while let Some((session, event)) = self.node.events.pop_front() {
-            self.trace(session, &event);
-            if let Some(producer) = self.producers.get_mut(&session) {
-                self.summary.receipts += u64::from(matches!(event, Event::Published { .. }));
-                let topic = &mut self.topics[producer.topic];
-                self.operator.check_not_deleted(&event)?;
-                producer.hear(event, topic).or_else(|fault| excuse(topic, fault))?;
-            } else if let Some(index) = self.consumers.get(&session).map(|one| one.subscription) {
-                let is_right = self.check_delivery(index, &event);
-                self.operator.check_not_deleted(&event)?;
-                let subscription = &mut self.subscriptions[index];
-                let topic = &mut self.topics[subscription.topic];
-                subscription.cursor.age(topic, self.node.options.bundle.retention, self.node.now);
-                let heard =
-                    self.consumers.get_mut(&session).unwrap().hear(event, subscription, topic);
-                is_right.and(heard).or_else(|fault| excuse(topic, fault))?;
-            } else if let Some((client, topic)) =
-                (self.direct_clients.iter_mut().zip(&mut self.topics))
-                    .find(|(client, _)| client.session == Some(session))
-            {
-                client.cursor.age(topic, self.node.options.bundle.retention, self.node.now);
-                client.hear(event, topic).or_else(|fault| excuse(topic, fault))?;
-            } else {
-                self.hear_as_operator(session, &event)?;
-            }
-        }
-        Ok(())
-    }
-
-    fn check_delivery(&self, index: usize, event: &Event) -> Result<(), Violation> {
-        let subscription @ Subscription { name, topic, .. } = &self.subscriptions[index];
-        let Event::Delivery(delivery) = event else { return Ok(()) };
-        let due = self.topics[*topic].dues.get(&messages_of(&delivery.parcel.entry)[0].id);
-        let is_early = !subscription.has_one_receiver() && due > Some(&self.node.now);
-        require!(!is_early, "{name} delivered {} before it was due", delivery.parcel.span());
-        for offset in due_offsets(delivery) {
-            let mut peers = self.consumers.values().filter(|peer| peer.subscription == index);
-            require!(
-                !peers.any(|peer| peer.held.contains(offset)),
-                "{name} gave {offset} out twice"
-            );
-        }
-        Ok(())
-    }
-
-    fn trace(&mut self, session: SessionId, event: &Event) {
-        let words = match event {
-            Event::Delivery(delivery) => {
-                self.summary.deliveries += 1;
-                format!("{session} delivery {} {:x?}", delivery.parcel.span(), delivery.pending)
-            }
-            Event::Read(parts) => format!(
-                "{session} read {:?}",
-                parts[0].1.as_ref().map(|read| (read.sequel, read.pieces.len()))
-            ),
-            Event::ReadLater { part, answer } => {
-                format!("{session} read from {} {:?}", part.from, answer.as_ref().map(Vec::len))
-            }
-            other => format!("{session} {other:?}"),
-        };
-        self.summary.trace_hash = crc32c::crc32c_append(self.summary.trace_hash, words.as_bytes());
-        if self.prints_events {
-            println!("{} {words}", self.node.now);
-        }
-    }
-}
-
-/// Clients go on using a topic that is being deleted, but nothing is promised to them.
-fn excuse(topic: &TopicHistory, violation: Violation) -> Result<(), Violation> {
-    if topic.is_retired { Ok(()) } else { Err(violation) }
 }
 
 /// A place to start from, and the offset that it must mean.

@@ -1,11 +1,9 @@
 //! `swarmlog archive`. All but `flush` work on the bucket alone, with or without a broker.
 
 mod cost;
-mod digest;
 mod flush;
 mod list;
 mod restore;
-mod units;
 mod verify;
 
 use std::collections::BTreeSet;

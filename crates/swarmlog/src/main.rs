@@ -5,7 +5,6 @@ mod allocator;
 mod amount;
 mod archive;
 mod bench;
-mod conf;
 mod consume;
 mod demo;
 mod doctor;
@@ -16,13 +15,14 @@ mod produce;
 mod progress;
 mod replay;
 mod rest;
+mod salvage;
 mod serve;
-mod settings;
 mod spelling;
 mod summary;
 mod terminal;
 mod tokens;
 mod trace;
+mod units;
 
 use std::io::Write;
 use std::process::ExitCode;
@@ -55,6 +55,8 @@ enum Command {
     /// Inspect, flush, verify or restore the archive, or work out what it costs
     #[command(subcommand)]
     Archive(archive::Command),
+    /// With the broker stopped, report what is damaged in both tiers, and save the rest
+    Salvage(salvage::Arguments),
     #[command(flatten)]
     Admin(admin::Invocation),
     /// Make keys and tokens, and look into tokens
@@ -77,6 +79,7 @@ fn main() -> ExitCode {
         Command::Replay(arguments) => run_client(replay::run(arguments)),
         Command::Trace(arguments) => run_client(trace::run(arguments)),
         Command::Archive(command) => archive::run(command),
+        Command::Salvage(arguments) => salvage::run(&arguments),
         Command::Admin(invocation) => invocation.run(),
         Command::Tokens(command) => tokens::run(command),
         Command::Doctor(arguments) => doctor::run(arguments),

@@ -18,7 +18,7 @@ use tokio::runtime::Handle;
 use tokio::sync::oneshot;
 
 pub use self::cluster::{Link, connect_to};
-use crate::settings::Settings;
+use swarmlog_settings::Settings;
 
 const DATA_DIR: &str = "data";
 const ADMIN_URL_FILE: &str = "admin-url";
@@ -83,7 +83,7 @@ impl Setup {
     }
 
     pub fn noted_admin_url(&self) -> Option<String> {
-        let url = crate::conf::read_text(&self.data_dir().join(ADMIN_URL_FILE)).ok();
+        let url = swarmlog_settings::conf::read_text(&self.data_dir().join(ADMIN_URL_FILE)).ok();
         url.filter(|url| !url.is_empty())
     }
 }
@@ -153,7 +153,12 @@ impl Node {
         options.reserve_bytes = settings.disk_reserve_bytes.unwrap_or(options.reserve_bytes);
         // Half of the reserve lets a full disk archive, and so trim.
         let archive = Arc::new(setup.archive(settings, options.reserve_bytes / 2)?);
-        let (ledgers, writer) = LocalStore::open(directory, options).with_context(opening)?;
+        let (ledgers, writer) = match LocalStore::open(directory, options) {
+            Err(error @ StoreError::Damaged(_)) => {
+                anyhow::bail!("{}: {error}; `swarmlog salvage` shows what can be saved", opening())
+            }
+            opened => opened.with_context(opening)?,
+        };
         let (ended, journal_end) = oneshot::channel();
         std::thread::Builder::new()
             .name("journal".into())

@@ -10,7 +10,7 @@ use swarmlog_server::{Config, Server};
 use tokio::signal::unix::{SignalKind, signal};
 
 use crate::node::{self, Node, Setup};
-use crate::settings::Settings;
+use swarmlog_settings::Settings;
 
 /// For checkpoints, opening bundles and converting batches.
 const JOB_THREADS_MAX: usize = 16;

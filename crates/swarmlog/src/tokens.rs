@@ -12,8 +12,9 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 use swarmlog_auth::{Algorithm, Signer, TOKEN_BYTES_MAX, TokenOptions, Unverified, Verifier};
 use swarmlog_model::UnixMillis;
+use swarmlog_settings::conf;
 
-use crate::{amount, conf, terminal};
+use crate::{amount, terminal};
 
 const OWNER_ONLY: u32 = 0o600;
 

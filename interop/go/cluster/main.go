@@ -1,5 +1,5 @@
 // Cluster keeps brokers under load from stock clients of both protocols, while
-// `cargo xtask test cluster` makes them fail, and checks for loss, duplicates and order.
+// `cargo xtask test cluster` or `cargo xtask soak` makes them fail, and checks for loss, duplicates and order.
 //
 // Once it is sending, it prints an address at which it serves `GET /progress`, `POST /mark` and
 // `POST /stopwatch`. On SIGTERM it stops sending, waits for every receipt and delivery, and reads
@@ -37,6 +37,8 @@ var (
 	name        = flag.String("name", "load", "what the names of the topics start with")
 	streamCount = flag.Int("streams", 8, "Pulsar topics, and as many partitions of a Kafka topic")
 	timeout     = flag.Duration("timeout", 2*time.Second, "how long the clients wait for a silent broker")
+	leavesHoles = flag.Bool("holes", false, "add Shared subscriptions with confirmed acks, which leave some messages out")
+	readBackMax = flag.Duration("read-back", patience, "how long the reading at the end may take for each protocol")
 )
 
 // protocol is the clients of one protocol, with a producer and a live consumer for each stream.
@@ -73,7 +75,7 @@ func main() {
 		retry("the end of "+s.topic, s.settled)
 	}
 	for _, p := range protocols {
-		ctx, cancel := context.WithTimeout(context.Background(), patience)
+		ctx, cancel := context.WithTimeout(context.Background(), *readBackMax)
 		p.readBack(ctx)
 		cancel()
 	}

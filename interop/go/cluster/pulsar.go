@@ -16,6 +16,7 @@ import (
 type pulsarLoad struct {
 	all       []*stream
 	producers []pulsar.Producer
+	sieves    []*sieve
 }
 
 // steady is a backoff that does not grow.
@@ -66,6 +67,10 @@ func startPulsar() protocol {
 			}
 			return err
 		})
+		// The client confirms an ack within a batch without asking the broker.
+		if *leavesHoles && index%2 == 1 {
+			load.sieves = append(load.sieves, startSieve(client, s))
+		}
 	}
 	return load
 }
@@ -98,6 +103,9 @@ func (load *pulsarLoad) send(index int, number int64) {
 
 func (load *pulsarLoad) readBack(ctx context.Context) {
 	client := newPulsarClient(patience)
+	for _, sieve := range load.sieves {
+		sieve.audit(ctx, client)
+	}
 	for _, s := range load.all {
 		var reader pulsar.Reader
 		retry("a reader on "+s.topic, func() (err error) {

@@ -45,6 +45,7 @@ type progress struct {
 	Topic    string `json:"topic"`
 	// Completed is how many were sent since the latest mark, and have both a receipt and a delivery.
 	Completed int64 `json:"completed"`
+	Receipts  int64 `json:"receipts"`
 	// LongestWait is from a send to its receipt, since the stopwatch was reset.
 	LongestWait float64 `json:"longest_wait_seconds"`
 }
@@ -162,5 +163,5 @@ func (s *stream) resetStopwatch() {
 func (s *stream) progress() progress {
 	s.mutex.Lock()
 	defer s.mutex.Unlock()
-	return progress{s.protocol, s.topic, max(min(s.receipts, s.delivered)-s.marked, 0), s.longestWait.Seconds()}
+	return progress{s.protocol, s.topic, max(min(s.receipts, s.delivered)-s.marked, 0), s.receipts, s.longestWait.Seconds()}
 }

@@ -21,7 +21,6 @@ mod streams;
 mod tenants;
 mod trace;
 mod tuning;
-mod usage;
 mod web;
 mod year;
 

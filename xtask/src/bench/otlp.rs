@@ -11,10 +11,10 @@ use clap::{Args, value_parser};
 use self::collector::Collector;
 use super::live::Figure;
 use super::spread::{Spread, cell, figure};
-use super::usage::Usage;
 use super::web::{Client, Sent, Transport, archived_spans, otlp_url};
 use crate::brokers::archive::KEEP_FOR_EVER;
 use crate::brokers::swarmlog::Node;
+use crate::usage::Usage;
 use crate::workspace::{scratch_directory, swarmlog_binary};
 
 const HEADER: &str = "| Transport | Figure | swarmlog | Collector, JSON | Ratio \

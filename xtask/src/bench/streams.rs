@@ -16,13 +16,13 @@ use serde::de::DeserializeOwned;
 
 use super::live::{self, Figure};
 use super::spread::whole;
-use super::usage::Usage;
 use super::web::Client;
 use crate::brokers::archive::KEEP_FOR_EVER;
 use crate::brokers::end_of;
 use crate::brokers::swarmlog::{LOG, Node, OUTPUT};
 use crate::deadline::wait_for;
 use crate::process::Process;
+use crate::usage::Usage;
 use crate::workspace::{scratch_directory, swarmlog_binary};
 
 /// The broker keeps some for its store and for other requests.

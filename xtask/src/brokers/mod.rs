@@ -21,6 +21,7 @@ use serde_json::Value;
 
 use crate::deadline::wait_for;
 use crate::process::Process;
+use crate::usage::Usage;
 
 const START_TIME_MAX: Duration = Duration::from_secs(180);
 const STOP_TIME_MAX: Duration = Duration::from_secs(60);
@@ -122,21 +123,11 @@ impl Broker {
     }
 
     pub fn resident_megabytes(&self) -> Result<f64> {
-        self.memory_megabytes("VmRSS:")
+        Ok(Usage::of(self.pid())?.resident_mb)
     }
 
     pub fn peak_resident_megabytes(&self) -> Result<f64> {
-        self.memory_megabytes("VmHWM:")
-    }
-
-    fn memory_megabytes(&self, field: &str) -> Result<f64> {
-        let path = format!("/proc/{}/status", self.pid());
-        let status = fs::read_to_string(&path).with_context(|| format!("cannot read {path}"))?;
-        let kibibytes = status
-            .lines()
-            .find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"))
-            .with_context(|| format!("{path} has no {field}"))?;
-        Ok(kibibytes.trim().parse::<f64>()? * 1024.0 / 1e6)
+        Ok(Usage::of(self.pid())?.peak_mb)
     }
 
     fn wait_for_route(&mut self, route: &str) -> Result<()> {

@@ -17,7 +17,8 @@ use super::{PATIENCE, RETRY_PAUSE, Stage};
 use crate::brokers::swarmlog::{LOG, OUTPUT};
 use crate::brokers::{Broker, get_json, post};
 use crate::deadline::wait_for;
-use crate::process::Process;
+use crate::process::{Process, Run};
+use crate::toolchains::{Toolchain, go};
 
 /// What brokers under load are given. Ledgers roll, and are archived, all the time.
 pub const SETTINGS: [&str; 3] = [
@@ -27,8 +28,8 @@ pub const SETTINGS: [&str; 3] = [
 ];
 /// Half a second's worth, for each stream.
 const MESSAGES_OF_PROGRESS: u64 = 60;
-/// The load waits three times, for a minute each at most, and says best what it has missed.
-const FINISH_TIME_MAX: Duration = Duration::from_secs(240);
+/// The load has deadlines of its own, and says best what it has missed.
+const FINISH_TIME_MAX: Duration = Duration::from_secs(1800);
 
 #[derive(Clone, Copy)]
 pub enum Clients {
@@ -50,6 +51,7 @@ struct Stream {
     protocol: String,
     topic: String,
     completed: u64,
+    receipts: u64,
     longest_wait_seconds: f64,
 }
 
@@ -73,23 +75,38 @@ impl Load {
             Clients::Alert => ("alert", "2s"),
             Clients::Patient => ("patient", "100s"),
         };
+        let (flags, directory) =
+            (["-name", name, "-timeout", timeout], stage.directory.join(format!("load-{name}")));
+        Self::launch(
+            Command::new(stage.load_program()?).args(flags),
+            &fleet.brokers.iter().collect::<Vec<_>>(),
+            &directory,
+        )
+    }
+
+    /// Builds the program that [`Self::launch`] runs.
+    pub fn build(program: &Path) -> Result<()> {
+        Toolchain::GO.require()?;
+        go("interop/go").args(["build", "-o"]).arg(program).arg("./cluster").run()
+    }
+
+    /// As [`Self::start`]. Its log goes into `directory`.
+    pub fn launch(program: &mut Command, brokers: &[&Broker], directory: &Path) -> Result<Self> {
         let hosts = |url: fn(&Broker) -> Result<&str>| -> Result<String> {
-            let urls = fleet.brokers.iter().map(url).collect::<Result<Vec<_>>>()?;
+            let urls = brokers.iter().copied().map(url).collect::<Result<Vec<_>>>()?;
             let hosts = urls.iter().filter_map(|url| Some(url.split_once("://")?.1));
             Ok(hosts.collect::<Vec<_>>().join(","))
         };
-        let directory = stage.directory.join(format!("load-{name}"));
-        fs::create_dir_all(&directory)?;
+        fs::create_dir_all(directory)?;
         let (output, log) = (directory.join(OUTPUT), directory.join(LOG));
         let mut process = Process::spawn(
-            Command::new(stage.load_program()?)
+            program
                 .args([
                     "-pulsar",
                     &hosts(Broker::pulsar_url)?,
                     "-kafka",
                     &hosts(Broker::kafka_url)?,
                 ])
-                .args(["-name", name, "-timeout", timeout])
                 .stdout(File::create(&output)?)
                 .stderr(File::create(&log)?),
         )?;
@@ -129,6 +146,10 @@ impl Load {
             own.map(|stream| stream.longest_wait_seconds).fold(0.0, f64::max)
         };
         Ok(Pause { pulsar_seconds: longest("Pulsar"), kafka_seconds: longest("Kafka") })
+    }
+
+    pub fn receipts(&self) -> Result<u64> {
+        Ok(self.streams()?.iter().map(|stream| stream.receipts).sum())
     }
 
     pub fn topics(&self) -> Result<Vec<String>> {

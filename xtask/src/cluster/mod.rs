@@ -8,7 +8,7 @@ pub mod brokers_fail;
 mod doctor;
 mod fleet;
 mod ledgers;
-mod load;
+pub mod load;
 mod operations;
 mod stage;
 mod storage;

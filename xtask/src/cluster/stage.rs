@@ -11,12 +11,11 @@ use swarmlog_rig::Tuning;
 use tempfile::TempDir;
 
 use super::fleet::Fleet;
+use super::load::Load;
 use super::storage::Storage;
 use crate::brokers::archive::start_minio;
 use crate::brokers::end_of;
 use crate::brokers::swarmlog::{LOG, Node};
-use crate::process::Run;
-use crate::toolchains::{Toolchain, go};
 use crate::workspace::{scratch_directory, tools};
 
 /// One more than an ensemble, so that a failed one can be replaced.
@@ -93,8 +92,7 @@ impl Stage {
     pub(super) fn load_program(&self) -> Result<&Path> {
         let program = self.scratch.path().join("load");
         if self.load_program.get().is_none() {
-            Toolchain::GO.require()?;
-            go("interop/go").args(["build", "-o"]).arg(&program).arg("./cluster").run()?;
+            Load::build(&program)?;
         }
         Ok(self.load_program.get_or_init(|| program))
     }

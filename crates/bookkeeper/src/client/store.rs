@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use swarmlog_model::store::{
-    Appended, BlobId, FileRange, Frame, FrameAddress, FrameVisitor, LedgerId, LedgerStore, Slice,
-    StoreError, StoredFrame,
+    Appended, BlobId, FileRange, Frame, FrameAddress, FrameVisitor, LedgerId, LedgerStore,
+    RemnantVisitor, Slice, StoreError, StoredFrame,
 };
 use swarmlog_zookeeper::Keeper;
 use tokio::runtime::Handle;
@@ -93,6 +93,24 @@ impl LedgerStore for BookieStore {
         self.reads.stream(ledger, &view, wanted, &mut |sequence, payload| {
             visit(StoredFrame { address: FrameAddress(sequence), sequence, content: &payload })
         })
+    }
+
+    fn scan_past_damage(
+        &self,
+        ledger: LedgerId,
+        visit: &mut RemnantVisitor<'_>,
+    ) -> Result<(), StoreError> {
+        let (entries, mut next) = (self.reads.view(ledger)?.entries, 0);
+        loop {
+            let scanned = self.scan(ledger, Some(FrameAddress(next)), &mut |frame| {
+                next = frame.sequence + 1;
+                visit(frame, true)
+            });
+            match scanned {
+                Err(StoreError::Damaged(_)) if next + 1 < entries => next += 1,
+                scanned => return scanned,
+            }
+        }
     }
 
     fn read(&self, slices: &[Slice]) -> Result<Vec<Bytes>, StoreError> {

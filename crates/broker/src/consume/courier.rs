@@ -56,7 +56,7 @@ pub(super) struct Courier {
     throttled: FxHashSet<TopicId>,
     is_followers_turn: bool,
     tail: TailCache,
-    windows: Windows,
+    pub windows: Windows,
     budget: Arc<CacheBudget>,
     /// Of a consumer and of a subscription, where no policy says otherwise.
     unacked_max: [u32; 2],

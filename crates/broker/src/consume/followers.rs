@@ -236,8 +236,9 @@ fn fetch_chunk(
     mut assembly: Assembly,
     archived_end: Offset,
 ) -> Answer<Fetch> {
-    let kept = turn.live_topic(topic)?.kept();
-    assembly.wanted.take_if(|wanted| !kept.contains(*wanted));
+    let holder = turn.live_topic(topic)?;
+    let is_kept = |offset| holder.kept().contains(offset) && holder.skip_gaps(offset) == offset;
+    assembly.wanted.take_if(|wanted| !is_kept(*wanted));
     let source = match assembly.wanted {
         None => Source::Cached(Vec::new()),
         Some(wanted) if wanted < archived_end => Source::Archive(wanted, 0),

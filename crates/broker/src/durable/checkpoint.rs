@@ -1,7 +1,7 @@
 //! A checkpoint is the whole state at an exact position of the log.
 
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
-use swarmlog_model::store::{BlobKind, FrameAddress, LedgerId, StoreError};
+use swarmlog_model::store::{BlobId, BlobKind, FrameAddress, LedgerId, StoreError};
 use swarmlog_model::{BundleId, SubscriptionName, TopicId};
 
 use super::Owner;
@@ -26,6 +26,8 @@ pub(crate) struct WriteCheckpoint {
     ledger_ends: Vec<LogPosition>,
     /// The ledgers before this one may go.
     trim_end: LedgerId,
+    /// Its state does not follow from the log, so nothing before it may be fallen back on.
+    pub is_fresh_start: bool,
     tiers: Tiers,
     last_topic_serial: u32,
     last_subscription: SubscriptionId,
@@ -58,6 +60,7 @@ impl WriteCheckpoint {
             position,
             ledger_ends,
             trim_end,
+            is_fresh_start: false,
             tiers: state.tiers.clone(),
             last_topic_serial: state.last_topic_serial,
             last_subscription: state.last_subscription,
@@ -71,6 +74,9 @@ impl WriteCheckpoint {
 
     pub fn run(mut self, stores: &Stores) -> Result<Checkpointed, StoreError> {
         let mut manifest = self.owner.load_manifest(stores)?;
+        if self.is_fresh_start {
+            manifest.release_all_before(self.position.ledger);
+        }
         for ledger in manifest.ledgers.iter_mut().take_while(|l| l.id != self.position.ledger) {
             if ledger.frames.is_none() {
                 stores.ledgers.seal(ledger.id)?;
@@ -134,7 +140,18 @@ impl WriteCheckpoint {
     }
 }
 
-pub(super) fn decode(bundle: BundleId, bytes: &[u8]) -> Result<(State, LogPosition), Malformed> {
+/// Also returns its size.
+pub(crate) fn load_checkpoint(
+    blob: BlobId,
+    stores: &Stores,
+) -> Result<(State, LogPosition, u64), StoreError> {
+    let bytes = stores.ledgers.read_blob(blob, None)?;
+    let (state, position) =
+        decode(blob.bundle, &bytes).map_err(|fault| fault.within(format_args!("blob {blob}")))?;
+    Ok((state, position, bytes.len() as u64))
+}
+
+fn decode(bundle: BundleId, bytes: &[u8]) -> Result<(State, LogPosition), Malformed> {
     let mut reader = Reader::of_block(bytes, VERSION)?;
     if BundleId(reader.number()?) != bundle {
         return Err(Malformed::invalid("it belongs to another bundle"));

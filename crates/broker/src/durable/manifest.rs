@@ -4,6 +4,8 @@
 //! was lost does no harm. Ledgers and blobs are deleted only after a manifest that releases them
 //! is stored.
 
+use std::collections::BTreeSet;
+
 use swarmlog_model::BundleId;
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
 use swarmlog_model::store::{
@@ -15,8 +17,11 @@ use crate::tier::HotStart;
 
 const VERSION: u8 = 1;
 const CHECKPOINTS_KEPT: usize = 2;
+/// More than any ledger has, so that every replay finds its end missing.
+pub(crate) const FRAMES_UNKNOWN: u64 = u64::MAX - 1;
 
-pub(super) struct Ledger {
+#[derive(Clone)]
+pub(crate) struct Ledger {
     pub id: LedgerId,
     /// Known once the ledger has ended.
     pub frames: Option<u64>,
@@ -24,7 +29,7 @@ pub(super) struct Ledger {
     pub indexes: Vec<Generation>,
 }
 
-pub(super) struct Manifest {
+pub(crate) struct Manifest {
     bundle: BundleId,
     version: Option<Version>,
     /// Names the next checkpoint. A failed attempt's blobs are overwritten by the next attempt.
@@ -50,8 +55,28 @@ pub fn used_bundles(metadata: &dyn MetadataStore) -> Result<Vec<BundleId>, Store
     Ok(metadata.list(BUNDLE_KEYS)?.into_iter().filter_map(id_in).collect())
 }
 
+/// Of all bundles, with those whose deletion is not known to be done.
+pub fn listed_ledgers(metadata: &dyn MetadataStore) -> Result<BTreeSet<LedgerId>, StoreError> {
+    let mut listed = BTreeSet::new();
+    for bundle in used_bundles(metadata)? {
+        let Manifest { ledgers, released_ledgers, .. } = Manifest::load(bundle, metadata)?;
+        listed.extend(ledgers.iter().map(|ledger| ledger.id).chain(released_ledgers));
+    }
+    Ok(listed)
+}
+
+/// Records that each ledger which is still open may have lost its end, so that no bundle opens
+/// before it has been salvaged.
+pub fn doubt_open_ledgers(metadata: &dyn MetadataStore) -> Result<(), StoreError> {
+    used_bundles(metadata)?.into_iter().try_for_each(|bundle| {
+        let mut manifest = Manifest::load(bundle, metadata)?;
+        manifest.ledgers.iter_mut().for_each(|one| _ = one.frames.get_or_insert(FRAMES_UNKNOWN));
+        metadata.put(&key_of(bundle), &manifest.encode(), manifest.version)
+    })
+}
+
 impl Manifest {
-    pub fn load(bundle: BundleId, stores: &Stores) -> Result<Self, StoreError> {
+    pub fn load(bundle: BundleId, metadata: &dyn MetadataStore) -> Result<Self, StoreError> {
         let mut manifest = Self {
             bundle,
             version: None,
@@ -63,7 +88,7 @@ impl Manifest {
             released_ledgers: Vec::new(),
             added: None,
         };
-        if let Some((bytes, version)) = stores.metadata.get(&key_of(bundle))? {
+        if let Some((bytes, version)) = metadata.get(&key_of(bundle))? {
             manifest.version = Some(version);
             let place = format_args!("the manifest of bundle {bundle}");
             manifest.decode(&bytes).map_err(|fault| fault.within(place))?;
@@ -114,7 +139,17 @@ impl Manifest {
     /// Releases the ledgers before `end`, as far as the older checkpoint does not need them.
     pub fn trim(&mut self, end: LedgerId) {
         let [(_, needed), _] = self.checkpoints[..] else { return };
-        let count = self.ledgers.partition_point(|ledger| ledger.id < end.min(needed));
+        self.release_ledgers_before(end.min(needed));
+    }
+
+    /// Releases every checkpoint, and the ledgers before `end`.
+    pub fn release_all_before(&mut self, end: LedgerId) {
+        (0..self.checkpoints.len()).rev().for_each(|index| self.release_checkpoint(index));
+        self.release_ledgers_before(end);
+    }
+
+    fn release_ledgers_before(&mut self, end: LedgerId) {
+        let count = self.ledgers.partition_point(|ledger| ledger.id < end);
         for ledger in self.ledgers.drain(..count).collect::<Vec<_>>() {
             self.is_trimmed = true;
             self.released_ledgers.push(ledger.id);
@@ -211,7 +246,7 @@ pub(crate) struct Owner {
 
 impl Owner {
     pub(super) fn load_manifest(self, stores: &Stores) -> Result<Manifest, StoreError> {
-        let mut manifest = Manifest::load(self.bundle, stores)?;
+        let mut manifest = Manifest::load(self.bundle, &*stores.metadata)?;
         if manifest.next.epoch != self.epoch {
             return Err(StoreError::Conflict(key_of(self.bundle)));
         }

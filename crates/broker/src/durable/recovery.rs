@@ -7,7 +7,7 @@ use swarmlog_model::BundleId;
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{BlobKind, LedgerId, StoreError, StoredFrame};
 
-use super::checkpoint::{self, WriteCheckpoint};
+use super::checkpoint::{WriteCheckpoint, load_checkpoint};
 use super::manifest::{Manifest, Owner};
 use crate::job::Stores;
 use crate::log::{Deframer, LogPosition, Record};
@@ -33,7 +33,7 @@ pub(crate) fn recover(
     stores: &Stores,
     confirm: impl FnOnce() -> Result<(), StoreError>,
 ) -> Result<Recovered, StoreError> {
-    let mut manifest = Manifest::load(bundle, stores)?;
+    let mut manifest = Manifest::load(bundle, &*stores.metadata)?;
     confirm()?;
     manifest.forget_deleted(stores);
     let Base { mut state, position, checkpoint_bytes } = load_base(bundle, &mut manifest, stores)?;
@@ -61,13 +61,26 @@ pub(crate) fn recover(
 
 /// Makes `state` the bundle's beginning, on a node that has never served it.
 pub(crate) fn install(state: &State, epoch: u32, stores: &Stores) -> Result<(), StoreError> {
-    let mut manifest = Manifest::load(state.bundle, stores)?;
+    let mut manifest = Manifest::load(state.bundle, &*stores.metadata)?;
     let (owner, ledger) = (manifest.reset(epoch), manifest.add_ledger(stores)?);
     manifest.store(stores)?;
-    let write =
-        || WriteCheckpoint::new(owner, state, LogPosition::start_of(ledger), Vec::new(), ledger);
+    start_afresh(state, owner, ledger, stores)
+}
+
+/// In one step, puts `state` in the place of all that lies before `ledger`, which is empty.
+pub(crate) fn start_afresh(
+    state: &State,
+    owner: Owner,
+    ledger: LedgerId,
+    stores: &Stores,
+) -> Result<(), StoreError> {
     // Twice, since there is no log to fall back on.
-    write().run(stores).and_then(|_| write().run(stores)).map(drop)
+    [true, false].into_iter().try_for_each(|is_first| {
+        let position = LogPosition::start_of(ledger);
+        let mut write = WriteCheckpoint::new(owner, state, position, Vec::new(), ledger);
+        write.is_fresh_start = is_first;
+        write.run(stores).map(drop)
+    })
 }
 
 /// Falls back one step if the newest checkpoint cannot be read. The log behind both is kept.
@@ -83,11 +96,9 @@ fn load_base(
             }
             return Ok(Base { state: State::new(bundle), position: None, checkpoint_bytes: 0 });
         };
-        let blob = manifest.blob(generation, BlobKind::Checkpoint);
-        let bytes = stores.ledgers.read_blob(blob, None)?;
-        let (state, position) = checkpoint::decode(bundle, &bytes)
-            .map_err(|fault| fault.within(format_args!("blob {blob}")))?;
-        Ok(Base { state, position: Some(position), checkpoint_bytes: bytes.len() as u64 })
+        let (state, position, checkpoint_bytes) =
+            load_checkpoint(manifest.blob(generation, BlobKind::Checkpoint), stores)?;
+        Ok(Base { state, position: Some(position), checkpoint_bytes })
     };
     let has_fallback = manifest.checkpoints.len() > usize::from(manifest.is_trimmed);
     match load_newest(manifest) {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytes::{BufMut, Bytes};
+use swarmlog_archive::LoggedEntry;
 use swarmlog_model::encoding::{self, Malformed, Reader, Writer};
 use swarmlog_model::{
     GroupChange, Mark, Offset, Parcel, Reach, Sequence, Span, SubscriptionName, TopicId, TopicName,
@@ -113,7 +114,7 @@ impl Record {
         };
         let (body_length, body_checksum) = entry.map_or((0, 0), |e| (e.body.len(), e.checksum));
         // The body comes first in the checksum, so that the door's pass over it is the only one.
-        let checksum = crc32c::crc32c_append(body_checksum, &head[PREFIX_BYTES..]);
+        let checksum = encoding::checksum_after(body_checksum, &head[PREFIX_BYTES..]);
         let length = head.len() - PREFIX_BYTES + body_length;
         let mut prefix = &mut head[..PREFIX_BYTES];
         prefix.put_u32_le(length as u32);
@@ -218,7 +219,8 @@ impl Record {
         let mut record = Self::decode_fields(&mut fields)?;
         let body = fields.rest();
         let body_checksum = encoding::checksum(body);
-        if crc32c::crc32c_append(body_checksum, &content[..content.len() - body.len()]) != checksum
+        if encoding::checksum_after(body_checksum, &content[..content.len() - body.len()])
+            != checksum
         {
             return Err(Malformed::Checksum);
         }
@@ -227,6 +229,19 @@ impl Record {
             parcel.entry.body = keep(body);
         }
         Ok(record)
+    }
+
+    /// As [`Self::decode`], for the archive. `None` if it is no entry.
+    pub fn decode_logged_entry(
+        bytes: &[u8],
+    ) -> Result<Option<(TopicId, LoggedEntry<'_>)>, Malformed> {
+        let mut body = &[][..];
+        let record = Self::decode(bytes, |found| {
+            body = found;
+            Bytes::new()
+        })?;
+        let Self::Entry { topic, parcel, broker_time, .. } = record else { return Ok(None) };
+        Ok(Some((topic, LoggedEntry { parcel, body, broker_time, log_bytes: bytes.len() as u32 })))
     }
 
     /// Reads a record from its first bytes, unverified, and returns where an entry's body starts.

@@ -21,7 +21,7 @@ use crate::state::{State, Subscription, SubscriptionId};
 use crate::topic::Topic;
 
 /// Twelve days of a million messages a second on one topic.
-const OFFSET_JUMP: u64 = 1 << 40;
+pub(crate) const OFFSET_JUMP: u64 = 1 << 40;
 const TOPIC_SERIAL_JUMP: u32 = 1 << 22;
 const EPOCH_JUMP: u64 = 1 << 16;
 
@@ -43,30 +43,46 @@ pub fn restore(
     now: UnixMillis,
     stores: &Stores,
 ) -> Result<Restored, StoreError> {
-    let (mut state, mut restored, mut epoch) = (State::new(bundle), Restored::default(), 0);
-    if let Some(Catalog { head, content }) = stores.archive.newest_catalog(bundle)? {
-        restored = rebuild(&mut state, &content)
+    let catalog = stores.archive.newest_catalog(bundle)?;
+    let epoch = catalog.as_ref().map_or(0, |catalog| catalog.head.generation().epoch);
+    // With the term, an attempt that failed has not taken the name of the next one's head.
+    let epoch = takeover.term().saturating_add(u64::from(epoch) + EPOCH_JUMP);
+    let next = Generation { epoch: epoch.try_into().map_err(|_| worn_out(bundle))?, serial: 0 };
+    let (state, restored) = resume(bundle, catalog, OFFSET_JUMP, (next, now), stores)?;
+    durable::install(&state, next.epoch, stores).map(|()| restored)
+}
+
+/// Makes a state of a head, and writes the next head of that. With a `jump` of 0, nothing may
+/// have been given out that the head does not know of.
+pub(crate) fn resume(
+    bundle: BundleId,
+    catalog: Option<Catalog>,
+    jump: u64,
+    (next, now): (Generation, UnixMillis),
+    stores: &Stores,
+) -> Result<(State, Restored), StoreError> {
+    let (mut state, mut restored) = (State::new(bundle), Restored::default());
+    if let Some(Catalog { head, content }) = catalog {
+        restored = rebuild(&mut state, &content, jump)
             .map_err(|fault| fault.within(format_args!("the head of bundle {bundle}")))?;
-        epoch = head.generation().epoch;
         state.tiers.head = Some(Arc::new(head));
     }
-    // With the term, an attempt that failed has not taken the name of the next one's head.
-    let epoch = u32::try_from(takeover.term().saturating_add(u64::from(epoch) + EPOCH_JUMP)).ok();
-    let jumped = (epoch, state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP));
-    let (Some(epoch), Some(serial)) = jumped else {
-        return Err(StoreError::Denied(format!("bundle {bundle} has been restored too often")));
-    };
-    state.last_topic_serial = serial;
-    let upload =
-        Upload::new(&state, now, Generation { epoch, serial: 0 }, Task::Ingest(Vec::new(), now));
-    let commit = upload.run(stores).result?;
+    if jump > 0 {
+        let serial = state.last_topic_serial.checked_add(TOPIC_SERIAL_JUMP);
+        state.last_topic_serial = serial.ok_or_else(|| worn_out(bundle))?;
+    }
+    let commit = Upload::new(&state, now, next, Task::Ingest(Vec::new(), now)).run(stores).result?;
     (state.tiers.head, state.tiers.doomed) = (Some(Arc::new(commit.head)), commit.released);
     // Whatever was waiting for its purge.
     state.tiers.tidy_at = Some(now);
-    durable::install(&state, epoch, stores).map(|()| restored)
+    Ok((state, restored))
 }
 
-fn rebuild(state: &mut State, content: &HeadContent) -> Result<Restored, Malformed> {
+fn worn_out(bundle: BundleId) -> StoreError {
+    StoreError::Denied(format!("bundle {bundle} has been restored too often"))
+}
+
+fn rebuild(state: &mut State, content: &HeadContent, jump: u64) -> Result<Restored, Malformed> {
     let snapshot = &content.snapshot;
     let mut restored = Restored {
         topics: snapshot.topics.len(),
@@ -86,7 +102,7 @@ fn rebuild(state: &mut State, content: &HeadContent) -> Result<Restored, Malform
         let index =
             TopicIndex::of_roots(Vec::from_iter(archived.last.map(|_| Section::archived(reach))));
         let topic =
-            Topic::of_parts(saved.name.clone(), archived.last, gaps(saved, reach.end), index);
+            Topic::of_parts(saved.name.clone(), archived.last, gaps(saved, reach.end, jump), index);
         let (start, cut) = (saved.start.min(reach.mark()), saved.cut.min(reach.end));
         state.add_topic(
             id,
@@ -95,7 +111,7 @@ fn rebuild(state: &mut State, content: &HeadContent) -> Result<Restored, Malform
                 cut,
                 formats: saved.formats,
                 is_terminated: saved.is_terminated,
-                epoch: saved.epoch.saturating_add(EPOCH_JUMP),
+                epoch: saved.epoch.saturating_add(if jump > 0 { EPOCH_JUMP } else { 0 }),
                 ..topic
             },
         );
@@ -112,11 +128,12 @@ fn rebuild(state: &mut State, content: &HeadContent) -> Result<Restored, Malform
 }
 
 /// The earlier gaps, and a new one from the archive's end to beyond all that was given out.
-fn gaps(saved: &SavedTopic, archived_end: Offset) -> Box<[Span]> {
+fn gaps(saved: &SavedTopic, archived_end: Offset, jump: u64) -> Box<[Span]> {
     if !saved.name.is_persistent() {
         return Box::default();
     }
     let given_out = saved.gaps.last().map_or(saved.end, |gap| gap.end.max(saved.end));
-    let new = Span { start: archived_end, end: Offset(given_out.0.saturating_add(OFFSET_JUMP)) };
-    saved.gaps.iter().copied().filter(|gap| gap.end <= new.start).chain([new]).collect()
+    let new = Span { start: archived_end, end: Offset(given_out.0.saturating_add(jump)) };
+    let earlier = saved.gaps.iter().copied().filter(|gap| gap.end <= new.start);
+    earlier.chain((new.start < new.end).then_some(new)).collect()
 }

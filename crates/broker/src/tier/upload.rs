@@ -3,20 +3,16 @@
 use std::ops::{ControlFlow, Range};
 use std::sync::Arc;
 
-use bytes::Bytes;
-use swarmlog_archive::{
-    Collection, Commit, Head, LoggedEntry, ObjectId, SavedCursor, SavedTopic, Snapshot, Transaction,
-};
+use swarmlog_archive::{Collection, Commit, Head, ObjectId, Transaction};
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::store::{Generation, StoreError};
-use swarmlog_model::{BundleId, TopicId, UnixMillis};
+use swarmlog_model::{BundleId, UnixMillis};
 
+use super::snapshot::SnapshotDraft;
 use super::state::HotLedger;
-use crate::delays::{Delays, TopicDelays};
-use crate::groups::Groups;
 use crate::job::Stores;
 use crate::log::{Deframer, Record};
-use crate::state::{State, Subscription};
+use crate::state::State;
 
 pub(super) enum Task {
     /// With no ledgers, it only saves the topics and cursors. All entries that arrived before the
@@ -31,12 +27,7 @@ pub(crate) struct Upload {
     bundle: BundleId,
     head: Option<Arc<Head>>,
     next: Generation,
-    snapshot: Snapshot,
-    /// These four join the snapshot off the bundle's task.
-    topics: Vec<(TopicId, SavedTopic)>,
-    subscriptions: Vec<Subscription>,
-    delays: Delays,
-    groups: Groups,
+    snapshot: SnapshotDraft,
     task: Task,
 }
 
@@ -48,65 +39,13 @@ pub(crate) struct Uploaded {
 
 impl Upload {
     pub(super) fn new(state: &State, now: UnixMillis, next: Generation, task: Task) -> Self {
-        let topics = state.topics.iter().map(|(&id, topic)| {
-            let (name, gaps) = (topic.name.clone(), topic.gaps.to_vec());
-            (
-                id,
-                SavedTopic {
-                    name,
-                    start: topic.start,
-                    cut: topic.cut,
-                    is_terminated: topic.is_terminated,
-                    epoch: topic.epoch,
-                    timers: Vec::new(),
-                    formats: topic.formats,
-                    end: topic.end(),
-                    gaps,
-                },
-            )
-        });
-        let (topics, last_topic_serial) = (topics.collect(), state.last_topic_serial);
-        let snapshot = Snapshot { taken_at: now, last_topic_serial, ..Snapshot::default() };
-        let subscriptions =
-            state.subscriptions.values().filter(|one| one.durable).cloned().collect();
         let (bundle, head) = (state.bundle, state.tiers.head.clone());
-        Self {
-            bundle,
-            head,
-            next,
-            snapshot,
-            topics,
-            subscriptions,
-            delays: state.delays.clone(),
-            groups: state.groups.clone(),
-            task,
-        }
+        Self { bundle, head, next, snapshot: SnapshotDraft::of(state, now), task }
     }
 
     pub(super) fn run(self, stores: &Stores) -> Uploaded {
-        let Self {
-            bundle,
-            head,
-            mut next,
-            mut snapshot,
-            topics,
-            subscriptions,
-            delays,
-            groups,
-            task,
-        } = self;
-        groups.encode(&mut snapshot.groups);
-        snapshot.topics = topics.into_iter().collect();
-        for (id, saved) in snapshot.topics.iter_mut().filter(|(id, _)| delays.of(**id).is_some()) {
-            TopicDelays::encode(delays.of(*id), &mut saved.timers);
-        }
-        // The copy keeps timers alive that run out during the upload.
-        drop(delays);
-        for Subscription { topic, name: subscription, cursor: live, .. } in subscriptions {
-            let mut cursor = Vec::new();
-            live.encode(&mut cursor);
-            snapshot.cursors.push(SavedCursor { topic, subscription, cursor });
-        }
+        let Self { bundle, head, mut next, snapshot, task } = self;
+        let snapshot = snapshot.finish();
         let result = stores.archive.save_settings(&*stores.metadata).and_then(|()| {
             let mut transaction =
                 Transaction::begin(&stores.archive, bundle, head.as_deref(), &mut next, snapshot)?;
@@ -139,16 +78,10 @@ fn ingest(
     let blame = |fault: Malformed| fault.within(format_args!("ledger {}", ledger.id));
     stores.ledgers.scan(ledger.id, None, &mut |frame| {
         let mut added = Ok(());
-        let fed = deframer.feed(&frame, |bytes, place| {
-            let mut body = &[][..];
-            let record = Record::decode(bytes, |found| {
-                body = found;
-                Bytes::new()
-            })?;
-            if let (Record::Entry { topic, parcel, broker_time, .. }, Ok(())) = (record, &added) {
-                let entry = LoggedEntry { parcel, body, broker_time, log_bytes: place.length };
+        let fed = deframer.feed(&frame, |bytes, _| {
+            if let (Some((topic, entry)), Ok(())) = (Record::decode_logged_entry(bytes)?, &added) {
                 added = transaction.add(topic, &entry, |visit| {
-                    stores.converter.visit_terms(&entry.parcel.entry, body, visit)
+                    stores.converter.visit_terms(&entry.parcel.entry, entry.body, visit)
                 });
                 entries_left = entries_left.saturating_sub(1);
             }

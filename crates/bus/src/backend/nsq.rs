@@ -1,6 +1,6 @@
 //! One nsqd, by its TCP protocol.
 
-mod link;
+pub mod link;
 
 use std::collections::VecDeque;
 use std::convert::Infallible;

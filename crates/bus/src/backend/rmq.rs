@@ -1,13 +1,13 @@
 //! Apache RocketMQ, by its remoting protocol.
 
-mod frame;
+pub mod frame;
 mod group;
 mod holdings;
 mod link;
 mod member;
-mod message;
+pub mod message;
 mod name_servers;
-mod route;
+pub mod route;
 mod send;
 #[cfg(test)]
 mod tests;

@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
+use swarmlog_buffers::Arrival;
 use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -30,10 +31,12 @@ pub struct Inbox {
     /// Held until the next read, by when the frame has been dealt with.
     place: Option<(OwnedSemaphorePermit, Instant)>,
     is_place_used: bool,
+    /// For the frames that need no place.
+    arrival: Arrival,
 }
 
 impl Inbox {
-    pub(crate) fn new(socket: Source, places: Arc<Semaphore>) -> Self {
+    pub(crate) fn new(socket: Source, places: Arc<Semaphore>, arrival: Arrival) -> Self {
         let frame_bytes_max = LOGIN_BYTES_MAX;
         Self {
             socket,
@@ -42,6 +45,7 @@ impl Inbox {
             places,
             place: None,
             is_place_used: false,
+            arrival,
         }
     }
 
@@ -70,6 +74,7 @@ impl Inbox {
         let mut frame = self.buffer.split_to(size).freeze();
         frame.advance(SIZE_BYTES);
         self.is_place_used = true;
+        self.arrival.arrived();
         if size > KEPT_BUFFER_BYTES_MAX {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
@@ -91,13 +96,27 @@ impl Inbox {
             let place = self.places.clone().acquire_owned().await.expect("it is never closed");
             self.place = Some((place, Instant::now() + LARGE_FRAME_TIME_MAX));
         }
-        self.buffer.reserve(size.saturating_sub(self.buffer.len()) + READ_BYTES_MIN);
-        let read = self.socket.read_buf(&mut self.buffer);
+        let read = async {
+            self.buffer.reserve(size.saturating_sub(self.buffer.len()) + READ_BYTES_MIN);
+            self.socket.read_buf(&mut self.buffer).await
+        };
         let count = match &self.place {
             Some((_, deadline)) => timeout_at(*deadline, read).await.map_err(|_| Ending::Idle)?,
-            None => read.await,
+            None => self.arrival.read(size, read).await,
         };
         if count? == 0 { Err(Ending::HungUp) } else { Ok(()) }
+    }
+
+    /// For while the connection is not read from.
+    pub fn pause(&mut self) {
+        self.arrival.pause();
+    }
+
+    /// Gives back what a burst has taken.
+    pub fn rest(&mut self) {
+        if self.buffer.is_empty() {
+            self.buffer = BytesMut::new();
+        }
     }
 
     /// For while a request waits. It notices nothing once the client has sent much more.

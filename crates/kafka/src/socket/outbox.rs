@@ -19,6 +19,7 @@ pub struct Outbox {
     socket: Sink,
     parts: VecDeque<Part>,
     size: usize,
+    memory_bytes: usize,
     turn_bytes: usize,
     /// TLS may hold bytes that it has taken.
     is_unflushed: bool,
@@ -26,11 +27,22 @@ pub struct Outbox {
 
 impl Outbox {
     pub(crate) fn new(socket: Sink) -> Self {
-        Self { socket, parts: VecDeque::new(), size: 0, turn_bytes: 0, is_unflushed: false }
+        Self {
+            socket,
+            parts: VecDeque::new(),
+            size: 0,
+            memory_bytes: 0,
+            turn_bytes: 0,
+            is_unflushed: false,
+        }
     }
 
     pub fn size(&self) -> usize {
         self.size + usize::from(self.is_unflushed)
+    }
+
+    pub fn memory_bytes(&self) -> usize {
+        self.memory_bytes
     }
 
     pub fn takes_files(&self) -> bool {
@@ -45,6 +57,9 @@ impl Outbox {
     pub fn push(&mut self, frame: Writer) {
         frame.finish(|part| {
             self.size += part.size();
+            if let Part::Memory(bytes) = &part {
+                self.memory_bytes += bytes.len();
+            }
             self.parts.extend((part.size() > 0).then_some(part));
         });
     }
@@ -73,6 +88,10 @@ impl Outbox {
             return Err(io::Error::other("a file has lost bytes that were being sent"));
         }
         self.size -= count;
+        // One write takes from memory or from a file, never from both.
+        if let Some(Part::Memory(_)) = self.parts.front() {
+            self.memory_bytes -= count;
+        }
         self.turn_bytes += count;
         while let Some(part) = self.parts.pop_front_if(|part| part.size() <= count) {
             count -= part.size();

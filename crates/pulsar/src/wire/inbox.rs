@@ -22,7 +22,7 @@ pub struct Inbox {
     pub frame_bytes_max: usize,
     shared: Vec<u8>,
     consumed: usize,
-    /// A large frame under way, and its whole size.
+    /// A large frame under way, and its whole size. It has its room from the next read on.
     large: Option<(Vec<u8>, usize)>,
 }
 
@@ -34,7 +34,8 @@ impl Inbox {
 
     /// The buffer to read into, up to its capacity. Call this when [`Self::next_frame`] has none.
     pub fn buffer(&mut self) -> &mut Vec<u8> {
-        if let Some((frame, _)) = &mut self.large {
+        if let Some((frame, size)) = &mut self.large {
+            frame.reserve_exact(*size + LOOK_AHEAD_BYTES - frame.len());
             return frame;
         }
         // Only a connection that fills its buffer gets a larger one.
@@ -44,6 +45,17 @@ impl Inbox {
             self.shared.reserve_exact(2 * self.shared.capacity() - self.shared.len());
         }
         &mut self.shared
+    }
+
+    /// The size of a large frame that is under way, or else 0.
+    pub fn large_frame_bytes(&self) -> usize {
+        self.large.as_ref().map_or(0, |(_, size)| *size)
+    }
+
+    /// Gives back what a burst has taken.
+    pub fn rest(&mut self) {
+        self.shared.drain(..std::mem::take(&mut self.consumed));
+        self.shared.shrink_to(SHARED_BYTES_MIN);
     }
 
     pub fn next_frame(&mut self) -> Result<Option<Frame>, Fault> {
@@ -58,9 +70,7 @@ impl Inbox {
             return decode(frame, Bytes::copy_from_slice).map(Some);
         }
         if size >= LARGE_FRAME_BYTES {
-            let mut frame = Vec::with_capacity(size + LOOK_AHEAD_BYTES);
-            frame.extend_from_slice(waiting);
-            self.large = Some((frame, size));
+            self.large = Some((waiting.into(), size));
             self.shared.clear();
             self.consumed = 0;
         }

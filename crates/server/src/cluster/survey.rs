@@ -3,7 +3,7 @@
 use swarmlog_model::store::StoreError;
 use swarmlog_zookeeper::Keeper;
 
-use super::{Fencing, VIEW, View};
+use super::{BROKERS, Fencing, VIEW, View};
 
 /// With the version of its node, if there is one.
 pub(super) async fn read_view(keeper: &Keeper) -> Result<(View, Option<i32>), StoreError> {
@@ -14,6 +14,8 @@ pub(super) async fn read_view(keeper: &Keeper) -> Result<(View, Option<i32>), St
 pub struct Survey {
     /// Whether a broker has ever joined.
     pub has_served: bool,
+    /// Whether one still has its session.
+    pub is_served: bool,
     /// Each by its host and web port.
     pub brokers: Vec<String>,
     pub fencings: Vec<Fencing>,
@@ -24,6 +26,7 @@ impl Survey {
     pub fn take(keeper: &Keeper) -> Result<Self, StoreError> {
         let (view, version) = keeper.block_on(read_view(keeper))?;
         let brokers = view.members.values().map(|member| member.site.name()).collect();
-        Ok(Self { has_served: version.is_some(), brokers, fencings: view.fencings })
+        let is_served = !keeper.block_on(keeper.children(BROKERS))?.is_empty();
+        Ok(Self { has_served: version.is_some(), is_served, brokers, fencings: view.fencings })
     }
 }

@@ -20,6 +20,8 @@ const REOPEN_AFTER: [Duration; 2] = [Duration::from_secs(5), Duration::from_mill
 /// Without a client it is tried less often, but it has data to archive all the same.
 const REOPEN_UNASKED_AFTER: [Duration; 2] = [Duration::from_secs(60), Duration::from_secs(10)];
 
+const SALVAGE: &str = "; `swarmlog salvage` shows what can be saved";
+
 /// What arrives meanwhile is kept in `early`. `None` if it is told to stop first.
 pub async fn open(
     broker: &Arc<Broker>,
@@ -60,7 +62,8 @@ pub async fn open(
         } else {
             RefusalKind::Storage
         };
-        let refusal = kind.because(format!("bundle {id} cannot be opened: {error}"));
+        let remedy = if matches!(error, StoreError::Damaged(_)) { SALVAGE } else { "" };
+        let refusal = kind.because(format!("bundle {id} cannot be opened: {error}{remedy}"));
         let (failed_at, mut waiting) = (Instant::now(), std::mem::take(early).into_iter());
         let retry_at = failed_at + REOPEN_AFTER[usize::from(is_clustered)];
         loop {

@@ -22,7 +22,7 @@ use super::routes::{Route, TRACES};
 use crate::access::{Caller, Peer, Resource};
 use crate::allowance::Held;
 use crate::broker::Broker;
-use crate::listener::Place;
+use crate::places::Place;
 use crate::rules::{Rules, Subject};
 
 pub type Response = hyper::Response<Body>;

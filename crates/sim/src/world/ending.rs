@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use swarmlog_model::{Offset, Start, SubscriptionType};
 
-use super::{World, survives};
+use super::World;
 use crate::Violation;
 use crate::consumer::{Consumer, Subscription};
 use crate::producer::Producer;
@@ -33,15 +33,25 @@ impl World {
 
     fn heal(&mut self) -> Result<(), Violation> {
         self.node.disk.set_full(false);
+        self.node.are_sessions_crowded = false;
         self.node.disk.faults().failure_odds = None;
         self.node.bucket.faults().failure_odds = None;
         self.node.bucket.faults().is_down = false;
+        if let Some(damage) = &mut self.damage {
+            damage.steps_left = 0;
+            self.restart()?;
+        }
         self.node.bucket.land_late_uploads();
         loop {
             self.node.disk.faults().fuse = None;
+            self.catch_clock_up();
+            self.node.dismiss_deposed();
+            self.producers.retain(|session, producer| {
+                !self.node.is_with_deposed(self.topics[producer.topic].bundle, *session)
+            });
             let idle = self.node.tend_journal().and_then(|()| self.node.run_until_idle());
             self.take_events()?;
-            if survives(idle)? {
+            if self.survives(idle)? {
                 return Ok(());
             }
             self.restart()?;

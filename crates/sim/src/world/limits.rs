@@ -23,6 +23,7 @@ pub fn choose(random: &mut Rng, plant: Plant) -> NodeOptions {
         ledger_age_max: Duration::from_millis(1 << random.u32(7..16)),
         checkpoint_after_bytes: 1 << random.u32(10..20),
         ack_delay_max: Duration::from_millis(random.u64(..50)),
+        frames_in_flight_max: if random.bool() { 2 } else { usize::MAX },
         cache: CacheBudget::new(1 << random.u32(0..24)),
         hot: HotLimits {
             bytes: random.bool().then(|| 1 << random.u32(0..20)),

@@ -7,7 +7,7 @@ use std::time::Duration;
 use swarmlog_archive::{Archive, Attestation, MemoryBucket};
 use swarmlog_model::{BundleId, Command, Deletion, Event, Offset, RequestId, SessionId, TopicId};
 
-use super::{World, survives};
+use super::World;
 use crate::{Violation, require};
 
 const REQUEST: RequestId = RequestId(0);
@@ -30,6 +30,12 @@ pub struct Operator {
 }
 
 impl Operator {
+    /// After a salvage that has changed the topic's history, and perhaps undone deletions.
+    pub fn forget(&mut self, topic: Option<TopicId>, lacks_changes: bool) {
+        self.digest.retain(|one| Some(one.topic) != topic);
+        self.deleted.retain(|_| !lacks_changes);
+    }
+
     pub fn check_not_deleted(&self, event: &Event) -> Result<(), Violation> {
         let topic = match event {
             Event::Published { answer: Ok(id), .. } => id.topic,
@@ -55,6 +61,7 @@ impl World {
                 let how = if self.random.bool() { Deletion::Forced } else { Deletion::IfUnused };
                 self.delete_topic(0, how);
             }
+            _ if self.damage.is_some() => {}
             _ => {
                 let digest = self.verify(Vec::new())?;
                 if self.operator.digest.is_empty() || self.random.bool() {
@@ -99,13 +106,17 @@ impl World {
                 self.operator.deleted.extend(id);
             }
             (Some(Awaited::Flush(bundle, ends)), Event::Done { answer: Ok(()), .. }) => {
+                if self.damage.is_some() {
+                    return Ok(());
+                }
                 let catalog = self.auditor().newest_catalog(bundle).map_err(|e| e.to_string())?;
                 let archived = catalog.ok_or("a flush left no head")?.content.archived;
                 for (topic, end) in ends.into_iter().map(|(index, end)| (&self.topics[index], end))
                 {
                     let found =
                         topic.id.and_then(|id| archived.get(&id)).map(|one| one.reach().end);
-                    let has_all = topic.is_retired || found.unwrap_or_default() >= end;
+                    let has_all =
+                        topic.is_retired || topic.skip_lost(found.unwrap_or_default()) >= end;
                     require!(has_all, "a flush archived {} only up to {found:?}", topic.name);
                 }
             }
@@ -116,7 +127,7 @@ impl World {
     }
 
     /// Reads a copy of the bucket, without its faults.
-    fn auditor(&self) -> Archive {
+    pub(super) fn auditor(&self) -> Archive {
         let objects = self.node.bucket.memory.objects.lock().clone().into();
         Archive::new(
             Arc::new(MemoryBucket { objects }),
@@ -173,7 +184,7 @@ impl World {
                 }
                 // Only the reply to its last step was lost.
                 Err(error) if error.to_string().contains("in use already") => break,
-                Err(error) => drop(survives(Err(error))?),
+                Err(error) => drop(self.survives(Err(error))?),
             }
             self.node.disk.lose_power();
         }
@@ -192,10 +203,10 @@ impl World {
         for _ in 0..8 {
             self.sleep(Duration::from_secs(1))?;
             self.node.now = self.node.now + DAY;
-            survives(self.node.tend_journal())?;
+            self.node.tend_journal().map_err(|error| error.to_string())?;
         }
         let bucket = &self.node.bucket;
-        let left = [bucket.keys("data/"), bucket.keys("catalog/")].concat();
+        let left = ["data/", "catalog/", "index/"].map(|folder| bucket.keys(folder)).concat();
         require!(left.is_empty(), "the bucket still holds {left:?}");
         let heads = bucket.keys("heads/");
         require!(

@@ -29,3 +29,18 @@ fn a_clean_up_after_an_unknown_outcome_is_caught() {
 fn a_deletion_that_fails_in_silence_is_caught() {
     assert!(is_caught(Plant::SilentFailedDelete, "the bucket still holds"));
 }
+
+#[test]
+fn a_trim_before_the_upload_is_caught() {
+    assert!(is_caught(Plant::TrimBeforeUpload, "never delivered"));
+}
+
+#[test]
+fn a_dropped_ack_hole_is_caught() {
+    assert!(is_caught(Plant::DroppedAckHole, " before "));
+}
+
+#[test]
+fn a_takeover_without_a_seal_is_caught() {
+    assert!(is_caught(Plant::UnsealedTakeover, " lost "));
+}

@@ -7,8 +7,9 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use swarmlog_archive::{Contents, Tally};
 
-use super::{catalogs, units};
+use super::catalogs;
 use crate::node::Setup;
+use crate::units;
 
 const DAY_SECONDS: f64 = 24.0 * 3600.0;
 /// 730 hours, as cloud price lists count.

@@ -13,7 +13,7 @@ use crate::endpoint::{ADMIN_URL_VARIABLE, CLIENT_FILE_VARIABLE, CredentialFlags}
 use crate::node::{self, Node, Setup};
 use crate::progress;
 use crate::rest::AdminClient;
-use crate::settings::Settings;
+use swarmlog_settings::Settings;
 
 #[derive(clap::Args)]
 pub struct Arguments {

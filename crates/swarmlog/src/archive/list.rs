@@ -6,8 +6,9 @@ use serde_json::json;
 use swarmlog_archive::{Archive, Catalog, Contents};
 use swarmlog_server::time;
 
-use super::{catalogs, units};
+use super::catalogs;
 use crate::node::Setup;
+use crate::units;
 
 #[derive(clap::Args)]
 pub struct Arguments {

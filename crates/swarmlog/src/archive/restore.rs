@@ -10,9 +10,9 @@ use swarmlog_server::Survey;
 use swarmlog_server::time;
 use swarmlog_zookeeper::VALUE_BYTES_MAX;
 
-use super::units::count;
 use crate::node::{Link, Node, Setup};
 use crate::progress;
+use crate::units::count;
 
 pub fn run(setup: &Setup, out: &mut impl Write) -> anyhow::Result<()> {
     let settings = setup.settings()?;

@@ -2,15 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
-use swarmlog_archive::Attestation;
+use swarmlog_archive::{Attestation, digest};
+use swarmlog_settings::conf;
 
-use super::digest;
-use super::units::count;
 use crate::node::Setup;
 use crate::progress;
+use crate::units::count;
+
+const DIGEST_BYTES_MAX: u64 = 1 << 30;
 
 #[derive(clap::Args)]
 pub struct Arguments {
@@ -25,7 +27,7 @@ pub struct Arguments {
 }
 
 pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
-    let earlier = arguments.against.as_deref().map(digest::read).transpose()?.unwrap_or_default();
+    let earlier = arguments.against.as_deref().map(read_digest).transpose()?.unwrap_or_default();
     let archive = arguments.setup.existing_archive(&arguments.setup.settings()?)?;
     let read = progress::counter("bytes checked");
     let (mut attestations, mut objects, mut messages) = (Vec::new(), 0, 0);
@@ -68,4 +70,10 @@ pub fn run(arguments: &Arguments, out: &mut impl Write) -> anyhow::Result<()> {
     let against = if arguments.against.is_some() { ", and agree with the digest" } else { "" };
     eprintln!("{messages} in {objects} are intact{against}");
     Ok(())
+}
+
+fn read_digest(path: &Path) -> anyhow::Result<Vec<Attestation>> {
+    let text = conf::read_text_up_to(path, DIGEST_BYTES_MAX)?;
+    digest::parse(&text)
+        .map_err(|fault| anyhow::anyhow!("cannot use the digest {}: {fault}", path.display()))
 }

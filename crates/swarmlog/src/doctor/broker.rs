@@ -8,9 +8,9 @@ mod storage;
 use std::collections::BTreeMap;
 
 use super::report::{Problem, Report};
-use crate::conf::UnsetVariables;
 use crate::node::{self, Setup};
-use crate::settings::Settings;
+use swarmlog_settings::Settings;
+use swarmlog_settings::conf::UnsetVariables;
 
 const BAD_VALUES_MAX: usize = 50;
 /// Variables with one of these in their name hold keys to the bucket.
@@ -66,7 +66,7 @@ fn load(
 fn key_at_fault(error: &anyhow::Error) -> Option<String> {
     let text = format!("{error:#}");
     let (key, _cause) = text.split_once(": ")?.1.split_once(": ")?;
-    crate::conf::is_key(key).then(|| key.into())
+    swarmlog_settings::conf::is_key(key).then(|| key.into())
 }
 
 fn problem_of(error: &anyhow::Error) -> Problem {

@@ -14,9 +14,9 @@ use super::address::{ADMIN, Address, KAFKA, PULSAR};
 use super::json::is_markup;
 use super::report::{Outcome, Problem, Report};
 use super::{NEEDS_VARIABLE, gateway};
-use crate::conf::UnsetVariables;
 use crate::endpoint::{Contents, Credentials, Endpoint, KafkaBus};
 use crate::rest::{AdminClient, Answer, Refused};
+use swarmlog_settings::conf::UnsetVariables;
 
 const ANSWER_TIME_MAX: Duration = Duration::from_secs(5);
 /// Any login may ask for this.

@@ -10,9 +10,9 @@ use swarmlog_auth::TlsOptions;
 use super::address::{Address, GATEWAY};
 use super::json::{is_markup, walk};
 use super::report::{Outcome, Problem, Report};
-use crate::conf;
 use crate::endpoint::tls_remedy;
 use crate::rest::http_client;
+use swarmlog_settings::conf;
 
 const KEYS: [&str; 3] = ["baseUrl", "apiKey", "modelId"];
 const ROUTE: &str = "/v1/messages";

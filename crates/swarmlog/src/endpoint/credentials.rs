@@ -10,7 +10,7 @@ use rustls::{AlertDescription, CertificateError};
 use swarmlog_auth::TlsOptions;
 
 use super::{bus, file};
-use crate::conf;
+use swarmlog_settings::conf;
 
 #[derive(clap::Args)]
 pub struct CredentialFlags {

@@ -6,7 +6,7 @@ use anyhow::{Context, bail};
 use serde_json::Value;
 
 use super::bus;
-use crate::conf::{self, Assignment};
+use swarmlog_settings::conf::{self, Assignment};
 
 /// No broker's file has any of these.
 const CLIENT_KEYS: [&str; 4] = ["brokerServiceUrl", "webServiceUrl", "authPlugin", "authParams"];

@@ -8,7 +8,7 @@ use swarmlog_server::{BookieFacts, ClusterOptions};
 use swarmlog_zookeeper::{Keeper, ZooMetadata};
 use tokio::runtime::Handle;
 
-use crate::settings::ClusterSettings;
+use swarmlog_settings::ClusterSettings;
 
 pub struct Link {
     pub metadata: Arc<ZooMetadata>,

@@ -3,7 +3,7 @@
 use swarmlog_model::store::MetadataStore;
 use swarmlog_server::retention::{FOR_EVER, minutes_of, note_minutes, noted_minutes};
 
-use crate::settings::{RETENTION_TIME, Settings};
+use swarmlog_settings::{RETENTION_TIME, Settings};
 
 /// Notes the retention time, and refuses a default that is shorter than the last one noted.
 pub fn guard(metadata: &dyn MetadataStore, settings: &Settings) -> anyhow::Result<()> {

@@ -191,7 +191,7 @@ impl Link {
     }
 }
 
-fn split_frame(bytes: &mut BytesMut) -> io::Result<Option<Frame>> {
+pub fn split_frame(bytes: &mut BytesMut) -> io::Result<Option<Frame>> {
     let malformed = || io::Error::other("what it sends is not NSQ's TCP protocol");
     let Some(size) = bytes.first_chunk().map(|size| u32::from_be_bytes(*size) as usize) else {
         return Ok(None);

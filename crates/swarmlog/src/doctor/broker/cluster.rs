@@ -8,7 +8,7 @@ use swarmlog_server::{Fencing, Survey};
 
 use crate::doctor::report::{Outcome, Problem, Report};
 use crate::node::connect_to;
-use crate::settings::ClusterSettings;
+use swarmlog_settings::ClusterSettings;
 
 const RECENT: Duration = Duration::from_secs(3600);
 const FENCINGS_MAX: usize = 2;

@@ -10,7 +10,7 @@ use swarmlog_model::store::StoreError;
 
 use crate::doctor::report::{Outcome, Problem, Report};
 use crate::node::Setup;
-use crate::settings::{RETENTION_TIME, Settings};
+use swarmlog_settings::{RETENTION_TIME, Settings};
 
 /// Returns whether a broker has used it.
 pub fn check_data_directory(setup: &Setup, report: &mut Report) -> bool {

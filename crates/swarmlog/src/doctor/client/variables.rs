@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use crate::conf;
 use crate::doctor::SET_VARIABLES;
 use crate::doctor::json::walk;
 use crate::doctor::report::{Problem, Report};
 use crate::endpoint::Contents;
+use swarmlog_settings::conf;
 
 pub fn check(contents: &Contents, report: &mut Report) {
     // Of a repeated key, only the last counts.

@@ -2,15 +2,13 @@
 
 use std::fmt::Write as _;
 use std::io::{self, Write};
-use std::path::Path;
 
-use anyhow::{Context, bail, ensure};
-use swarmlog_archive::{Attestation, Chain};
 use swarmlog_model::{Offset, TopicId, TopicName};
+
+use crate::{Attestation, Chain};
 
 const FIRST_LINE: &str = "swarmlog digest 1";
 const LAST_WORD: &str = "digest ";
-const FILE_BYTES_MAX: u64 = 1 << 30;
 
 fn line_of(Attestation { topic, name, start, end, chain }: &Attestation) -> String {
     format!("{} {topic} {start}..{end} {name}\n", blake3::Hash::from(chain.0))
@@ -29,26 +27,26 @@ pub fn write(attestations: &[Attestation], out: &mut impl Write) -> io::Result<(
     writeln!(out, "{LAST_WORD}{}", hash_of(attestations))
 }
 
-pub fn read(path: &Path) -> anyhow::Result<Vec<Attestation>> {
-    let text = crate::conf::read_text_up_to(path, FILE_BYTES_MAX)?;
-    parse(&text).with_context(|| format!("cannot use the digest {}", path.display()))
-}
-
-fn parse(text: &str) -> anyhow::Result<Vec<Attestation>> {
+pub fn parse(text: &str) -> Result<Vec<Attestation>, String> {
     let mut lines = text.lines().zip(1u64..).filter(|(line, _)| !line.trim().is_empty());
-    let first = lines.next().map(|(line, _)| line.trim());
-    ensure!(first == Some(FIRST_LINE), "it does not start with {FIRST_LINE:?}");
+    if lines.next().map(|(line, _)| line.trim()) != Some(FIRST_LINE) {
+        return Err(format!("it does not start with {FIRST_LINE:?}"));
+    }
     let mut attestations = Vec::new();
     while let Some((line, number)) = lines.next() {
         if let Some(hash) = line.trim().strip_prefix(LAST_WORD) {
-            ensure!(hash == hash_of(&attestations).to_hex().as_str(), "it has been changed");
-            ensure!(lines.next().is_none(), "it goes on after line {number}");
-            return Ok(attestations);
+            return match lines.next() {
+                _ if hash != hash_of(&attestations).to_hex().as_str() => {
+                    Err("it has been changed".into())
+                }
+                Some(_) => Err(format!("it goes on after line {number}")),
+                None => Ok(attestations),
+            };
         }
         let malformed = || format!("line {number} is not of the form HASH ID START..END TOPIC");
-        attestations.push(parse_line(line).with_context(malformed)?);
+        attestations.push(parse_line(line).ok_or_else(malformed)?);
     }
-    bail!("it lacks its last line")
+    Err("it lacks its last line".into())
 }
 
 fn parse_line(line: &str) -> Option<Attestation> {

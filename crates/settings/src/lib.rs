@@ -2,6 +2,7 @@
 
 mod archive;
 mod cluster;
+pub mod conf;
 mod keys;
 mod values;
 
@@ -14,9 +15,9 @@ use swarmlog_server::Config;
 
 use self::archive::ArchiveSettings;
 pub use self::cluster::ClusterSettings;
+use self::conf::Assignment;
 pub use self::keys::RETENTION_TIME;
 use self::keys::{ALIASES, Handling, KEYS, RETENTION_SIZE};
-use crate::conf::{self, Assignment};
 
 /// A bookie pays for each entry, so what arrives during a round trip goes as one.
 const CLUSTER_FRAMES_IN_FLIGHT_MAX: usize = 2;
@@ -60,7 +61,7 @@ impl Settings {
         Self::from_assignments(assignments, environment)
     }
 
-    fn from_assignments(
+    pub fn from_assignments(
         assignments: Vec<Assignment>,
         environment: &BTreeMap<String, String>,
     ) -> anyhow::Result<Self> {
@@ -122,6 +123,10 @@ impl Settings {
             settings.warnings.push(warning.into());
         }
         Ok(settings)
+    }
+
+    pub fn keys() -> impl Iterator<Item = &'static str> {
+        KEYS.iter().map(|(name, _)| *name)
     }
 
     pub fn warn(&self) {

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use crate::settings::Settings;
+use crate::Settings;
 
 const TIERED: &str = "# 归档
 managedLedgerOffloadDriver = aws-s3
