@@ -20,6 +20,9 @@ import (
 // patience is the deadline of every wait.
 const patience = time.Minute
 
+// underMemoryCap runs its arguments with 2 GiB, so that a runaway allocation fails.
+const underMemoryCap = `ulimit -d 2097152 && exec "$@"`
+
 // broker is a `swarmlog serve` of our own or, if process is nil, one that was already running.
 type broker struct {
 	url, adminURL string
@@ -79,7 +82,7 @@ func ownBroker(t *testing.T, arguments ...string) *broker {
 
 // start takes free ports the first time and the same ones after that, so clients can reconnect.
 func (b *broker) start() error {
-	process := exec.Command(os.Getenv("SWARMLOG_BIN"), "serve", "--data-dir", b.directory)
+	process := exec.Command("sh", "-c", underMemoryCap, "sh", os.Getenv("SWARMLOG_BIN"), "serve", "--data-dir", b.directory)
 	process.Args = append(process.Args, b.arguments...)
 	process.Args = append(process.Args,
 		"--set", "brokerServicePort="+portOf(b.url), "--set", "webServicePort="+portOf(b.adminURL),

@@ -13,6 +13,8 @@ from pathlib import Path
 import pytest
 
 PATIENCE_SECONDS = 60
+# With 2 GiB, a runaway allocation fails.
+UNDER_MEMORY_CAP = ["sh", "-c", 'ulimit -d 2097152 && exec "$@"', "sh"]
 # What the broker calls each of its addresses, and the setting for its port.
 DOORS = {
     "pulsar": "brokerServicePort",
@@ -86,7 +88,8 @@ class BrokerProcess:
         self._start(["0"] * len(DOORS))
 
     def _start(self, ports: list[str]) -> None:
-        command = [*self._under, os.environ["SWARMLOG_BIN"], "serve", *self._setup]
+        command = [*UNDER_MEMORY_CAP, *self._under, os.environ["SWARMLOG_BIN"], "serve"]
+        command += self._setup
         for setting, port in zip(DOORS.values(), ports, strict=True):
             command += ["--set", f"{setting}={port}"]
         self._process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)

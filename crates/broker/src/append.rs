@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use swarmlog_model::limits::{BUNDLE_SEQUENCES_MAX, BUNDLE_TIMERS_MAX};
+use swarmlog_model::limits::BUNDLE_SEQUENCES_MAX;
 use swarmlog_model::{
     Answer, Appended, Chunk, Entry, Offset, Parcel, Refusal, RefusalKind, Sequence, Span, TopicId,
 };
@@ -23,9 +23,9 @@ pub(crate) struct Appends {
 impl Appends {
     /// Whether the topic, which exists, takes an entry now.
     pub fn admit(&self, turn: &mut Turn, topic: TopicId) -> Answer {
-        if turn.state.delays.is_full_for(topic) {
-            let reason =
-                format!("the bundle has its limit of {BUNDLE_TIMERS_MAX} delayed messages");
+        let limit = turn.capacity.timers;
+        if turn.state.delays.is_full_for(topic, limit) {
+            let reason = format!("the bundle has its limit of {limit} delayed messages");
             return Err(RefusalKind::OverQuota.because(reason));
         }
         let topic = turn.state.topics.get_mut(&topic).expect("it exists");

@@ -18,7 +18,7 @@ use crate::query::Asker;
 use crate::state::{State, SubscriptionId};
 use crate::tier::Tiering;
 use crate::turn::{Effect, Step, Turn};
-use crate::{BundleOptions, Policies};
+use crate::{BundleOptions, Capacity, Policies};
 
 pub enum Input {
     Command(SessionId, Command),
@@ -32,6 +32,7 @@ pub struct Bundle {
     log: Log,
     machines: Machines,
     policies: Arc<Policies>,
+    capacity: Capacity,
     doubts: Doubts,
 }
 
@@ -57,8 +58,8 @@ impl Bundle {
         stores: &Stores,
         confirm: impl FnOnce() -> Result<(), StoreError>,
     ) -> Result<Self, StoreError> {
-        let (recovered, policies) =
-            (durable::recover(id, stores, confirm)?, options.policies.clone());
+        let (recovered, policies, capacity) =
+            (durable::recover(id, stores, confirm)?, options.policies.clone(), options.capacity);
         let log = Log::new(recovered.ledger, options.frames_in_flight_max);
         let machines = Machines {
             producers: Producers::new(options.deduplicates),
@@ -67,13 +68,20 @@ impl Bundle {
             default_policy: options.default_policy(),
             upkeep: Upkeep::new(recovered.owner, recovered.checkpoint_bytes, options),
         };
-        Ok(Self { state: recovered.state, log, machines, policies, doubts: Doubts::default() })
+        Ok(Self {
+            state: recovered.state,
+            log,
+            machines,
+            policies,
+            capacity,
+            doubts: Doubts::default(),
+        })
     }
 
     /// Call [`Self::settle`] once no more inputs are at hand.
     pub fn handle(&mut self, now: UnixMillis, input: Input, effects: &mut Vec<Effect>) {
-        let Self { state, log, policies, doubts, .. } = self;
-        let turn = &mut Turn { now, state, log, effects, policies, doubts };
+        let Self { state, log, policies, doubts, capacity, .. } = self;
+        let turn = &mut Turn { now, state, log, effects, policies, doubts, capacity: *capacity };
         match input {
             Input::Command(session, command) => self.machines.obey(turn, session, command),
             Input::Appended(address) => turn.log.commit(address),
@@ -84,8 +92,8 @@ impl Bundle {
 
     /// Does what is cheaper once for many inputs: delivering, and sending frames.
     pub fn settle(&mut self, now: UnixMillis, effects: &mut Vec<Effect>) {
-        let Self { state, log, policies, doubts, .. } = self;
-        let turn = &mut Turn { now, state, log, effects, policies, doubts };
+        let Self { state, log, policies, doubts, capacity, .. } = self;
+        let turn = &mut Turn { now, state, log, effects, policies, doubts, capacity: *capacity };
         let Machines { tiering, upkeep, .. } = &mut self.machines;
         tiering.settle(turn, upkeep);
         // Records that are never written wait for no frame.

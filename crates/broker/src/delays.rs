@@ -65,8 +65,8 @@ impl Delays {
     }
 
     /// Whether the topic must take no more for now.
-    pub fn is_full_for(&self, topic: TopicId) -> bool {
-        self.waiting >= BUNDLE_TIMERS_MAX && self.of(topic).is_some_and(|own| own.waiting.len() > 0)
+    pub fn is_full_for(&self, topic: TopicId, limit: usize) -> bool {
+        self.waiting >= limit && self.of(topic).is_some_and(|own| own.waiting.len() > 0)
     }
 
     pub fn next_due(&self) -> Option<UnixMillis> {

@@ -93,3 +93,28 @@ impl Groups {
 fn overhead(name: &str, group: &Bookmarks) -> usize {
     if group.by_partition.is_empty() { 0 } else { 1024 + name.len() + group.kind.len() }
 }
+
+#[cfg(test)]
+mod tests {
+    use swarmlog_model::{Bookmark, TopicId};
+
+    use super::*;
+
+    #[test]
+    fn a_full_bundle_lets_bookmarks_move_but_not_grow() {
+        let commit = |partition, note: &str| {
+            let bookmark = Bookmark { topic: TopicId(1), offset: 0, epoch: 0, note: note.into() };
+            let by_partition = [(("t".into(), partition), bookmark)].into();
+            GroupChange::Commit(Bookmarks { by_partition, ..Bookmarks::default() })
+        };
+        let mut groups = Groups::default();
+        groups.apply(&"g".into(), &commit(0, "note"));
+        assert!(groups.check_room("g", &commit(1, "")).is_ok());
+        groups.weight = BUNDLE_BOOKMARK_BYTES_MAX;
+        let changes = [commit(0, "same"), commit(0, "longer"), commit(1, ""), GroupChange::Delete];
+        assert_eq!(
+            changes.map(|change| groups.check_room("g", &change).is_ok()),
+            [true, false, false, true]
+        );
+    }
+}

@@ -37,7 +37,7 @@ pub use bundle::{Bundle, Input};
 pub use consume::CacheBudget;
 pub use durable::{doubt_open_ledgers, listed_ledgers, used_bundles};
 pub use job::{Job, Lane, Outcome, Stores};
-pub use options::{BundleOptions, HotLimits, Retention};
+pub use options::{BundleOptions, Capacity, HotLimits, Retention};
 pub use policies::{Policies, Watch};
 pub use salvage::{Findings, Salvage};
 pub use tier::{Inventory, Restored, Stocktake, restore};

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use swarmlog_model::limits::{BUNDLE_SUBSCRIPTIONS_MAX, BUNDLE_TIMERS_MAX, BUNDLE_TOPICS_MAX};
 use swarmlog_model::{Inactivity, TopicPolicy};
 
 use crate::{CacheBudget, Inventory, Policies};
@@ -31,6 +32,7 @@ pub struct BundleOptions {
     pub inactivity: Inactivity,
     /// Shared by all bundles of a broker.
     pub policies: Arc<Policies>,
+    pub capacity: Capacity,
 }
 
 /// When a ledger that is archived leaves the hot tier. `None` is no bound.
@@ -43,6 +45,14 @@ pub struct HotLimits {
     pub deletion_lag: Duration,
     /// Shared by all bundles of a broker.
     pub inventory: Arc<Inventory>,
+}
+
+/// The most that one bundle holds. Only tests change it, to reach it sooner.
+#[derive(Clone, Copy, Debug)]
+pub struct Capacity {
+    pub topics: usize,
+    pub subscriptions: usize,
+    pub timers: usize,
 }
 
 /// How long messages are kept, over both tiers. `None` is no bound.
@@ -113,6 +123,11 @@ impl Default for BundleOptions {
             subscription_idle_max: Duration::ZERO,
             inactivity: Inactivity { deletes: false, takes_subscriptions: false, millis: 60_000 },
             policies: Arc::default(),
+            capacity: Capacity {
+                topics: BUNDLE_TOPICS_MAX,
+                subscriptions: BUNDLE_SUBSCRIPTIONS_MAX,
+                timers: BUNDLE_TIMERS_MAX,
+            },
         }
     }
 }

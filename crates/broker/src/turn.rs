@@ -1,6 +1,5 @@
 //! What the bundle's machines share while one input is handled.
 
-use swarmlog_model::limits::{BUNDLE_SUBSCRIPTIONS_MAX, BUNDLE_TOPICS_MAX};
 use swarmlog_model::store::Frame;
 use swarmlog_model::{
     Deletion, Event, Offset, OpenProducer, Query, Refusal, RefusalKind, RequestId, SessionId,
@@ -13,6 +12,7 @@ use crate::doubts::Doubts;
 use crate::job::{Job, Work};
 use crate::log::{Log, Record};
 use crate::meter::Amount;
+use crate::options::Capacity;
 use crate::query::Asker;
 use crate::state::{State, SubscriptionId};
 use crate::topic::Topic;
@@ -45,6 +45,7 @@ pub(crate) struct Turn<'a> {
     pub log: &'a mut Log,
     pub effects: &'a mut Vec<Effect>,
     pub policies: &'a Policies,
+    pub capacity: Capacity,
     pub doubts: &'a mut Doubts,
 }
 
@@ -66,9 +67,9 @@ impl Turn<'_> {
         if self.state.topic_named(name).is_some() {
             return Ok(());
         }
-        let serial = self.state.last_topic_serial.checked_add(1);
-        let Some(serial) = serial.filter(|_| self.state.topics.len() < BUNDLE_TOPICS_MAX) else {
-            return Err(bundle_is_full(BUNDLE_TOPICS_MAX, "topics"));
+        let (serial, limit) = (self.state.last_topic_serial.checked_add(1), self.capacity.topics);
+        let Some(serial) = serial.filter(|_| self.state.topics.len() < limit) else {
+            return Err(bundle_is_full(limit, "topics"));
         };
         self.state.last_topic_serial = serial;
         let topic = TopicId::new(self.state.bundle, serial);
@@ -127,8 +128,9 @@ impl Turn<'_> {
     }
 
     pub fn next_subscription_id(&mut self) -> Result<SubscriptionId, Refusal> {
-        if self.state.subscriptions.len() >= BUNDLE_SUBSCRIPTIONS_MAX {
-            return Err(bundle_is_full(BUNDLE_SUBSCRIPTIONS_MAX, "subscriptions"));
+        let limit = self.capacity.subscriptions;
+        if self.state.subscriptions.len() >= limit {
+            return Err(bundle_is_full(limit, "subscriptions"));
         }
         self.state.last_subscription.0 += 1;
         Ok(self.state.last_subscription)

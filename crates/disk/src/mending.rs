@@ -6,11 +6,11 @@ use std::sync::Arc;
 use swarmlog_model::store::{LedgerId, StoreError, unless_damaged};
 
 use crate::contents::Contents;
-use crate::file_system::FileSystem;
+use crate::file_system::{Doing, FileSystem};
 use crate::journal::{JournalOptions, create_segment, last_segment, missing};
 use crate::recovery::Survey;
 use crate::released::{PATH as RELEASED_PATH, Released};
-use crate::segment::Segment;
+use crate::segment::{Segment, path_of};
 use crate::store::first_segment_of;
 
 /// `listed` are all the ledgers that may still be in use. Each fault names its file.
@@ -42,6 +42,11 @@ pub fn find_journal_faults(
         });
         may_be_unsealed = unless_damaged(is_empty, &mut faults)? == Some(true);
     }
+    // Each bundle lists its newest ledger, so this one was never released.
+    if let Some(unknown) = held.last().filter(|newest| Some(*newest) > listed.last()) {
+        let fault = format!("the metadata is older than the journal, which has ledger {unknown}");
+        return Err(StoreError::Denied(fault));
+    }
     if held.difference(listed).any(|ledger| !released.ledgers.contains(ledger)) {
         faults.push(format!("{RELEASED_PATH} is missing or old"));
     }
@@ -64,6 +69,9 @@ pub fn mend_journal(
     create_segment(files, new.through.checked_add(1).ok_or_else(exhausted)?, options)?;
     for number in numbers {
         let Some(segment) = unless_damaged(Segment::open(files, number), &mut Vec::new())? else {
+            // It may still hold something that a person can get out.
+            let path = path_of(number);
+            files.rename(&path, &format!("{path}.unreadable")).doing("set aside", &path)?;
             continue;
         };
         let held = match table_of(&segment)? {

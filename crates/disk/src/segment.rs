@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 
 use bytes::BufMut;
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block, checksum_after, checksum_before};
-use swarmlog_model::store::{FrameAddress, LedgerId, StoreError};
+use swarmlog_model::store::{FrameAddress, LedgerId, StoreError, unless_damaged};
 
 use crate::aligned::{AlignedBuffer, BLOCK_BYTES};
 use crate::contents::Contents;
@@ -114,17 +114,30 @@ impl Segment {
         Ok(segment)
     }
 
-    /// Works the salt out from the first frame. Returns whether the next frame or the mark agrees.
+    /// Takes the salt with which the bytes at `position` are a frame's header, and returns them.
+    fn assume_header_at(&mut self, position: usize) -> Result<Vec<u8>, StoreError> {
+        let header = Window::new(self, 0).bytes(position, FRAME_HEADER_BYTES)?.to_vec();
+        if let Some((stored, fields)) = header.split_first_chunk() {
+            self.salt = checksum_before(u32::from_le_bytes(*stored), fields) ^ position as u32;
+        }
+        Ok(header)
+    }
+
+    /// Works the salt out from the last frame or the first. Returns whether something else agrees.
     fn infer_salt(&mut self) -> Result<bool, StoreError> {
-        let first = Window::new(self, 0).bytes(FIRST_FRAME, FRAME_HEADER_BYTES)?.to_vec();
-        let Some((stored, fields)) = first.split_first_chunk() else { return Ok(false) };
-        self.salt = checksum_before(u32::from_le_bytes(*stored), fields) ^ FIRST_FRAME as u32;
+        self.assume_header_at(self.size()?.saturating_sub(TRAILER_BYTES))?;
+        if unless_damaged(self.contents(), &mut Vec::new())?.flatten().is_some() {
+            return Ok(true);
+        }
+        let first = self.assume_header_at(FIRST_FRAME)?;
         let mut window = Window::new(self, 0);
         let Some((header, _)) = window.frame(FIRST_FRAME)? else {
             // Any salt will do for a segment without frames, but a wiped file is not one.
             let header = window.bytes(0, SEGMENT_HEADER_BYTES)?;
-            let is_ours = header[1..].starts_with(MAGIC)
-                || header[1 + MAGIC.len()..].starts_with(&self.number.to_le_bytes());
+            let is_ours = header.get(1..).is_some_and(|rest| rest.starts_with(MAGIC))
+                || header
+                    .get(1 + MAGIC.len()..)
+                    .is_some_and(|rest| rest.starts_with(&self.number.to_le_bytes()));
             return Ok(is_ours
                 && first == [0; FRAME_HEADER_BYTES]
                 && self.marked_end()? <= Some(FIRST_FRAME));

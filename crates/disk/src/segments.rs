@@ -113,7 +113,8 @@ impl Segments {
     ) -> Result<(), StoreError> {
         let (first, first_position) = place_of(from);
         let last = self.active.lock().segment.number;
-        for number in first..=last {
+        let older = Vec::from_iter(self.released.lock().segments_before(last));
+        for number in older.into_iter().chain([last]).filter(|number| *number >= first) {
             let runs = match self.runs(number, ledger) {
                 Err(damage @ StoreError::Damaged(_)) => {
                     visit(Met::Hole(damage)).map(|_| Vec::new())

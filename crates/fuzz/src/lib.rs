@@ -41,16 +41,13 @@ mod tests {
     /// A target whose seeds have gone stale would fuzz nothing but its first check.
     #[test]
     fn each_target_understands_its_seeds() {
+        let mut stale = Vec::new();
         for Target { name, seeds, run } in TARGETS {
             let seeds = seeds();
             assert!(!seeds.is_empty(), "{name}");
-            for (index, seed) in seeds.iter().enumerate() {
-                assert!(
-                    run(seed),
-                    "seed {index} of {name}: {:.600}",
-                    seed.escape_ascii().to_string()
-                );
-            }
+            let show = |seed: &Vec<u8>| format!("{name}: {:.400}", seed.escape_ascii().to_string());
+            stale.extend(seeds.iter().filter(|seed| !run(seed)).map(show));
         }
+        assert!(stale.is_empty(), "{}", stale.join("\n"));
     }
 }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 use swarmlog_kafka::batch::{Batch, Codec};
 use swarmlog_model::{Converter, Entry, Format, Layout, Offset, Parcel, Schema, TopicId};
-use swarmlog_otlp::{Mapping, Trace, json_to_protobuf, outlines, split};
+use swarmlog_otlp::{Mapping, Span, Trace, json_to_protobuf, outlines, split};
 use swarmlog_pulsar::jsonl;
 use swarmlog_pulsar::message::Packed;
 use swarmlog_schema::{History, Kind, Strategy, key_value, validate};
@@ -21,10 +21,15 @@ const MESSAGE_BYTES_MAX: usize = 1 << 10;
 fn seeds() -> Vec<Vec<u8>> {
     let (mut seeds, protobuf) =
         (Vec::new(), json_to_protobuf(SPANS.as_bytes()).expect("it is valid"));
+    let keep = |span: Span| {
+        seeds.push(tagged(4, span.json));
+        Ok(())
+    };
+    drop(split(&protobuf, &Mapping::default(), keep));
     seeds.extend(Codec::ALL.map(|codec| tagged(0, samples::kafka_batch(codec))));
     seeds.extend(samples::pulsar_bodies().into_iter().map(|body| tagged(1, body)));
-    seeds.extend([tagged(2, protobuf), tagged(3, SPANS), tagged(4, SPANS), tagged(6, JSON_LINE)]);
-    for kind in [Kind::Avro, Kind::Json, Kind::String] {
+    seeds.extend([tagged(2, protobuf), tagged(3, SPANS), tagged(6, JSON_LINE)]);
+    for kind in [Kind::Avro, Kind::Json, Kind::Protobuf] {
         seeds.push(tagged(5, tagged(kind as usize, format!("{AVRO}\0{AVRO}"))));
     }
     seeds

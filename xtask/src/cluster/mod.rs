@@ -38,7 +38,7 @@ type Scenario = fn(&mut Stage) -> Result<()>;
 
 /// These run only when asked for, which keeps CI short.
 const SLOW: [&str; 2] = ["java", "zookeeper-outage"];
-const SCENARIOS: [(&str, Scenario); 22] = [
+const SCENARIOS: [(&str, Scenario); 23] = [
     ("config", operations::sample_config),
     ("admin", admin::any_broker_answers),
     ("policies", admin::policies_hold_everywhere),
@@ -60,6 +60,7 @@ const SCENARIOS: [(&str, Scenario); 22] = [
     ("many-topics", operations::many_topics),
     ("archive", operations::archive_and_retention),
     ("restore", operations::restore_from_a_single_node),
+    ("salvage", operations::salvage),
     ("doctor", doctor::explains_bookies_and_fencing),
 ];
 

@@ -9,7 +9,7 @@ use super::fleet::{Fleet, Ran, client_command};
 use super::ledgers::{ensure_lines, lines, listed_by_the_shell};
 use super::load::{Clients, Load};
 use super::{Stage, eventually};
-use crate::brokers::archive::NO_HOT_COPY;
+use crate::brokers::archive::{BUCKET, NO_HOT_COPY};
 use crate::brokers::swarmlog::Node;
 use crate::process::Run;
 use crate::workspace::root;
@@ -170,5 +170,28 @@ pub fn restore_from_a_single_node(stage: &mut Stage) -> Result<()> {
     fleet.flush(1)?;
     let from_archive = Ran::of(&mut node.command(&["replay", "plain", "--from-archive"]), "")?;
     ensure_lines(&from_archive.output()?, 0..600)?;
+    fleet.finish()
+}
+
+/// An object is lost, and later messages are only on the bookies, in a ledger that is still open.
+pub fn salvage(stage: &mut Stage) -> Result<()> {
+    let node = stage.archiving(stage.node()).with([NO_HOT_COPY, "archivePrefix=salvage"]);
+    let salvage = |words| Ran::of(&mut node.command(words), "");
+    let fleet = Fleet::start(node.clone(), 1)?;
+    fleet.run(0, "produce events", &lines(0..100))?.output()?;
+    fleet.flush(0)?;
+    fleet.run(0, "produce events", &lines(100..200))?.output()?;
+    salvage(&["salvage"])?.failed_with("stop every broker")?;
+    for object in node.objects()? {
+        fs::remove_dir_all(stage.minio.bucket_folder(BUCKET).join("salvage").join(object.key))?;
+    }
+    drop(fleet);
+
+    let report =
+        eventually("the broker's session to end", || salvage(&["salvage", "--write"])?.output())?;
+    ensure!(report.contains("lost: offsets 0..100 of"), "{report}");
+    let fleet = Fleet::start(node.clone(), 1)?;
+    fleet.run(0, "produce events", &lines(200..300))?.output()?;
+    ensure_lines(&fleet.ask(0, "replay events")?, 100..300)?;
     fleet.finish()
 }

@@ -79,7 +79,10 @@ impl<'a> Reconstruction<'a> {
             _ => 0,
         };
         let extent = read_past_damage(ledger, stores, |frame, bytes, place| {
-            let Ok(record) = Record::decode(bytes, |_| Bytes::new()) else { return Ok(()) };
+            let Ok(record) = Record::decode(bytes, |_| Bytes::new()) else {
+                self.lacks_changes |= frame >= applied;
+                return Ok(());
+            };
             if frame >= applied {
                 self.prepare_for(&record);
                 self.lacks_changes |= self.state.apply(&record, Some(place)).is_err();
@@ -98,24 +101,24 @@ impl<'a> Reconstruction<'a> {
         match record {
             Record::TopicCreated { topic, name } => _ = self.names.insert(*topic, name.clone()),
             Record::TopicDeleted { topic } => _ = self.deleted.insert(*topic),
-            Record::Entry { topic, .. } => self.adopt(*topic),
+            Record::Entry { topic, .. } => self.adopt(*topic, |_| true),
             Record::SubscriptionCreated { topic, .. } if self.names.contains_key(topic) => {
-                self.adopt(*topic);
+                self.adopt(*topic, |_| true);
             }
             _ => {}
         }
     }
 
-    /// Makes up for a topic's creation, if that was lost.
-    fn adopt(&mut self, id: TopicId) {
+    /// Makes up for a topic's creation, if that was lost. Another with its name is deleted if it
+    /// `yields`: to a later topic, or to one that the log goes on to use.
+    fn adopt(&mut self, id: TopicId, yields: impl FnOnce(&TopicId) -> bool) {
         let is_known = id.serial() <= self.known_serial || self.deleted.contains(&id);
         if is_known || self.state.topics.contains_key(&id) {
             return;
         }
         let invent = || (self.namer)(id).inspect(|_| self.renamed.push(id));
         let Some(name) = self.names.get(&id).cloned().or_else(invent) else { return };
-        // Of two with one name, the older must have been deleted.
-        if let Some(topic) = self.state.topic_named(&name).filter(|other| *other < id) {
+        if let Some(topic) = self.state.topic_named(&name).filter(yields) {
             self.deleted.insert(topic);
             drop(self.state.apply(&Record::TopicDeleted { topic }, None));
         }
@@ -159,7 +162,7 @@ impl<'a> Reconstruction<'a> {
 
     pub fn note_entry(&mut self, topic: TopicId, span: Span) {
         if self.lacks_changes {
-            self.adopt(topic);
+            self.adopt(topic, |other| *other < topic);
         }
         self.found.entry(topic).or_default().insert(span);
     }
@@ -178,7 +181,15 @@ impl<'a> Reconstruction<'a> {
         saved.inspect(|saved| merge(&mut snapshot, saved, self.lacks_changes));
         let mut sequences = std::mem::take(&mut self.state.sequences);
         for (id, topic) in &mut snapshot.topics {
-            let lost = make_gaps(topic, self.found.remove(id).unwrap_or_default());
+            // The head may have gaps from a salvage that was cut short, which are still news.
+            let known = self
+                .state
+                .topics
+                .get(id)
+                .filter(|_| !self.lacks_changes)
+                .map_or(&topic.gaps[..], |own| &own.gaps)
+                .to_vec();
+            let lost = make_gaps(topic, self.found.remove(id).unwrap_or_default(), &known);
             // A message that is sent again must not get a receipt for a copy that is lost.
             if self.lacks_changes || !lost.is_empty() {
                 sequences.remove_topic(*id);
@@ -194,7 +205,7 @@ impl<'a> Reconstruction<'a> {
 
     fn take_topics_of(&mut self, saved: &Snapshot) -> Result<(), Malformed> {
         for (id, topic) in &saved.topics {
-            self.adopt(*id);
+            self.adopt(*id, |other| other < id);
             if self.state.topics.contains_key(id) && !topic.timers.is_empty() {
                 self.state.delays.merge(*id, TopicDelays::decode(&mut Reader::new(&topic.timers))?);
             }
@@ -224,14 +235,14 @@ fn merge(snapshot: &mut Snapshot, saved: &Snapshot, lacks_changes: bool) {
     snapshot.cursors.extend(lacking.cloned());
 }
 
-/// Returns the new ones.
-fn make_gaps(topic: &mut SavedTopic, mut found: Spans) -> Vec<Span> {
-    let mut gaps = Spans::default();
+/// Returns those that were not known.
+fn make_gaps(topic: &mut SavedTopic, mut found: Spans, known: &[Span]) -> Vec<Span> {
+    let (mut gaps, mut old) = (Spans::default(), Spans::default());
     gaps.extend(topic.gaps.iter().copied());
+    old.extend(known.iter().copied().chain([Span { start: Offset(0), end: topic.start.offset }]));
     topic.end = topic.end.max(found.end());
     found.extend(gaps.iter());
-    let lost = found.missing(Span { start: topic.start.offset, end: topic.end });
-    gaps.extend(lost.iter().copied());
+    gaps.extend(found.missing(Span { start: topic.start.offset, end: topic.end }));
     topic.gaps = gaps.iter().collect();
-    lost
+    gaps.iter().flat_map(|gap| old.missing(gap)).collect()
 }

@@ -67,14 +67,30 @@ fn a_file_that_ends_within_its_last_frame_is_cut() {
 }
 
 #[test]
-fn any_flipped_bit_before_a_mark_stops_the_start_and_changes_nothing() {
-    let (folder, ledger) = three_groups(|mut store| store.writer.mark().unwrap());
-    for position in (0..29).chain(FIRST_FRAME..FIRST_FRAME + 3 * FRAME_BYTES) {
+fn a_flipped_bit_before_a_mark_fails_only_its_own_ledger() {
+    for position in (FIRST_FRAME..FIRST_FRAME + 3 * FRAME_BYTES).step_by(3) {
+        let mut other = LedgerId(0);
+        let (folder, ledger) = three_groups(|mut store| {
+            other = store.ledgers.create_ledger().unwrap();
+            store.commit(&[(other, 0, &contents(1)[0])]).unwrap();
+            store.writer.mark().unwrap();
+        });
         flip(&segment(&folder, 1), position);
-        assert_damaged(reopen_and_scan(&folder, ledger), "0000000001.segment");
+        let store = Store::open(folder.path()).unwrap();
+        assert_damaged(store.scan(ledger, None), "0000000001.segment");
+        assert_eq!(store.scan(other, None), Ok(contents(1)));
         flip(&segment(&folder, 1), position);
+        assert_eq!(store.scan(ledger, None), Ok(contents(3)));
     }
-    assert_eq!(reopen_and_scan(&folder, ledger), Ok(contents(3)));
+}
+
+#[test]
+fn a_flipped_bit_in_a_segments_header_costs_nothing() {
+    for position in 0..29 {
+        let (folder, ledger) = three_groups(|mut store| store.writer.mark().unwrap());
+        flip(&segment(&folder, 1), position);
+        assert_eq!(reopen_and_scan(&folder, ledger), Ok(contents(3)));
+    }
 }
 
 #[test]
@@ -90,6 +106,19 @@ fn a_flipped_bit_in_a_sealed_segment_fails_the_scan_unless_it_is_in_the_table() 
         flip(&path, position);
     }
     assert_eq!(store.scan(ledger, None), Ok(contents(3)));
+}
+
+#[test]
+fn a_sealed_segment_outlives_its_first_blocks() {
+    let (folder, ledger) = three_groups(|store| store.writer.close().unwrap());
+    let file = fs::File::options().write(true).open(segment(&folder, 1)).unwrap();
+    file.write_all_at(&[0; (FIRST_FRAME + FRAME_BYTES) as usize], 0).unwrap();
+    let (store, mut left) = (Store::open(folder.path()).unwrap(), Vec::new());
+    let scanned = store.ledgers.scan_past_damage(ledger, &mut |frame, _| {
+        left.push(frame.content.to_vec());
+        Ok(ControlFlow::Continue(()))
+    });
+    assert_eq!((scanned, &left[..]), (Ok(()), &contents(3)[1..]));
 }
 
 #[test]

@@ -17,6 +17,7 @@
 //! flush    restore    delete TOPIC [force=true]    bucket [down|up]    hot
 //! limits [age=] [bytes=] [ttl=] [hot_age=] [purge=]       in seconds and bytes; restarts
 //!     [unacked=] [all_unacked=] [dedup=true] [idle=] [inactive=]      sweep
+//!     [topics=] [subscriptions=] [timers=]
 //! ```
 
 mod operator;

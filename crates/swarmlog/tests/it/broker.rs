@@ -7,10 +7,13 @@ use std::path::PathBuf;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use tempfile::TempDir;
 
 pub const DEADLINE: Duration = Duration::from_secs(60);
+
+/// Every broker runs under it, so a runaway allocation fails even if it is never touched.
+const MEMORY_BYTES_MAX: Option<u64> = Some(2 << 30);
 
 pub fn wait_for<T>(what: &str, mut check: impl FnMut() -> Option<T>) -> T {
     let started = Instant::now();
@@ -80,6 +83,7 @@ pub struct Broker {
     folder: TempDir,
     pub pulsar: String,
     pub http: String,
+    pub kafka: String,
 }
 
 impl Broker {
@@ -97,12 +101,14 @@ impl Broker {
         let log = folder.path().join("log");
         command.stdout(Stdio::piped()).stderr(File::create(&log).unwrap());
         let mut process = Process(command.spawn().unwrap());
+        let cap = Rlimit { current: MEMORY_BYTES_MAX, maximum: MEMORY_BYTES_MAX };
+        prlimit(Some(Pid::from_child(&process.0)), Resource::Data, cap).unwrap();
         let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
-        let [pulsar, http] = [(); 2].map(|()| {
+        let [pulsar, http, kafka] = [(); 3].map(|()| {
             let line = lines.next().unwrap_or_else(|| panic!("{:?}", fs::read_to_string(&log)));
             line.unwrap().split_once("://").unwrap().1.to_owned()
         });
-        Self { process, folder, pulsar, http }
+        Self { process, folder, pulsar, http, kafka }
     }
 
     pub fn folder(&self) -> &TempDir {
@@ -126,9 +132,22 @@ impl Broker {
     }
 
     pub fn resident_megabytes(&self) -> usize {
-        let pid = self.process.0.id().to_string();
-        let kibibytes = run(Command::new("ps").args(["-o", "rss=", "-p", &pid]), b"").output();
-        kibibytes.trim().parse::<usize>().unwrap() / 1024
+        self.megabytes("VmRSS:")
+    }
+
+    pub fn peak_megabytes(&self) -> usize {
+        self.megabytes("VmHWM:")
+    }
+
+    fn megabytes(&self, field: &str) -> usize {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.0.id())).unwrap();
+        let kibibytes =
+            status.lines().find_map(|line| line.strip_prefix(field)?.strip_suffix("kB"));
+        kibibytes.unwrap().trim().parse::<usize>().unwrap() / 1024
+    }
+
+    pub fn open_files(&self) -> usize {
+        fs::read_dir(format!("/proc/{}/fd", self.process.0.id())).unwrap().count()
     }
 
     /// Runs a client command, whose words are separated by spaces.

@@ -2,15 +2,13 @@
 
 use std::fs;
 use std::os::unix::fs::FileExt;
-use std::path::Path;
 
 use rustix::fs::{FallocateFlags, fallocate, statvfs};
 use swarmlog_pulsar::proto::{Body, ServerError};
 
-use crate::broker::{Broker, data, run, serve, wait_for};
+use crate::broker::{Broker, data, wait_for};
+use crate::files::{FIRST_SEGMENT, spoil};
 use crate::wire::{Wire, assert_refused, producer};
-
-const FIRST_SEGMENT: &str = "journal/0000000001.segment";
 
 fn broker_with_three_messages() -> Broker {
     let broker = Broker::start(&[]);
@@ -18,18 +16,6 @@ fn broker_with_three_messages() -> Broker {
         broker.run("produce t", message).output();
     }
     broker
-}
-
-/// Overwrites the first place where the file has `text`.
-fn spoil(path: &Path, text: &str) {
-    let content = fs::read(path).unwrap();
-    let position = content.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
-    fs::File::options()
-        .write(true)
-        .open(path)
-        .unwrap()
-        .write_all_at(b"?", position as u64)
-        .unwrap();
 }
 
 #[test]
@@ -41,14 +27,6 @@ fn a_torn_tail_is_cut_at_the_start() {
     broker.await_log("cut a torn tail");
     broker.run("produce t", "fourth").output();
     assert_eq!(broker.run("consume t -n 4", "").output(), "first\nsecond\nthird\nfourth\n");
-}
-
-#[test]
-fn damage_in_the_last_segment_stops_the_start() {
-    let folder = broker_with_three_messages().kill();
-    spoil(&data(&folder, FIRST_SEGMENT), "second");
-    run(&mut serve(&folder), b"")
-        .failed_with(&format!("committed data is damaged: {FIRST_SEGMENT}"));
 }
 
 #[test]

@@ -2,12 +2,14 @@
 
 use std::collections::BTreeSet;
 use std::fs;
+use std::os::unix::fs::FileExt;
 use std::path::Path;
 
 use tempfile::TempDir;
 
 use crate::broker::data;
 
+pub const FIRST_SEGMENT: &str = "journal/0000000001.segment";
 const PAGE_BYTES: usize = 4096;
 
 /// Paths from `root`. Files may come and go meanwhile.
@@ -35,4 +37,16 @@ pub fn any_file_holds(root: &Path, marker: &[u8]) -> bool {
 pub fn segments(folder: &TempDir) -> BTreeSet<String> {
     let is_segment = |name: &String| name.ends_with(".segment") && name.starts_with('0');
     files_under(&data(folder, "journal")).into_iter().filter(is_segment).collect()
+}
+
+/// Overwrites the first place where the file has `text`.
+pub fn spoil(path: &Path, text: &str) {
+    let content = fs::read(path).unwrap();
+    let position = content.windows(text.len()).position(|bytes| bytes == text.as_bytes()).unwrap();
+    fs::File::options()
+        .write(true)
+        .open(path)
+        .unwrap()
+        .write_all_at(b"?", position as u64)
+        .unwrap();
 }

@@ -10,17 +10,21 @@ use swarmlog_pulsar::wire::{Inbox, Outbox};
 
 use crate::broker::{Broker, DEADLINE};
 
+pub fn dial(address: &str) -> TcpStream {
+    let stream = TcpStream::connect(address).unwrap();
+    stream.set_read_timeout(Some(DEADLINE)).unwrap();
+    stream.set_write_timeout(Some(DEADLINE)).unwrap();
+    stream
+}
+
 pub struct Wire {
-    stream: TcpStream,
+    pub stream: TcpStream,
     inbox: Inbox,
 }
 
 impl Wire {
     pub fn dial(broker: &Broker) -> Self {
-        let stream = TcpStream::connect(&broker.pulsar).unwrap();
-        stream.set_read_timeout(Some(DEADLINE)).unwrap();
-        stream.set_write_timeout(Some(DEADLINE)).unwrap();
-        Self { stream, inbox: Inbox::new(16 << 20) }
+        Self { stream: dial(&broker.pulsar), inbox: Inbox::new(16 << 20) }
     }
 
     pub fn connect(broker: &Broker) -> Self {
@@ -74,6 +78,10 @@ impl Wire {
 
     pub fn ask(&mut self, command: Body) -> Body {
         self.send(command);
+        self.answer()
+    }
+
+    pub fn answer(&mut self) -> Body {
         std::iter::from_fn(|| self.receive())
             .find(|answer| !matches!(answer, Body::Ping(_)))
             .unwrap()

@@ -4,6 +4,7 @@ use std::fmt::Write;
 use std::time::Duration;
 
 use goldenscript::ArgumentConsumer;
+use swarmlog_broker::Capacity;
 use swarmlog_model::{Command, Deletion, Format, Query, Read, ReadPart, TopicName, Use};
 
 use super::{Outcome, REQUEST, Script, next};
@@ -70,6 +71,12 @@ impl Script {
                 options.bundle.subscription_unacked_max =
                     words.lookup_parse("all_unacked")?.unwrap_or(0);
                 options.bundle.deduplicates = words.lookup("dedup").is_some();
+                let Capacity { topics, subscriptions, timers } = &mut options.bundle.capacity;
+                for (limit, key) in
+                    [(topics, "topics"), (subscriptions, "subscriptions"), (timers, "timers")]
+                {
+                    *limit = words.lookup_parse(key)?.unwrap_or(*limit);
+                }
                 let mut seconds =
                     |key| Outcome::Ok(words.lookup_parse(key)?.map(Duration::from_secs));
                 (options.bundle.retention.age, options.bundle.retention.ttl) =
