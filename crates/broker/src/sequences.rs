@@ -237,4 +237,18 @@ mod tests {
         sequences.add(TopicId(2), Stamp::Idempotent(sequence(0, 1)), span, then + IDLE_TIME_MAX);
         assert!(sequences.get(&KEY).is_none());
     }
+
+    #[test]
+    fn at_the_limit_the_oldest_producers_are_forgotten() {
+        let (mut sequences, limit) = (Sequences::default(), BUNDLE_SEQUENCES_MAX as u64);
+        let stamp =
+            |message| Stamp::of_chunk(&Chunk { message, index: 0, count: 2, previous: None });
+        for number in 0..=limit {
+            let at = UnixMillis(1 << 40) + Duration::from_millis(number / 100);
+            sequences.add(TopicId(1), stamp(number), Span::new(Offset(number), 1), at);
+        }
+        let is_known = |number| sequences.get(&(TopicId(1), stamp(number).producer())).is_some();
+        assert_eq!([0, limit / 2, limit].map(is_known), [false, true, true]);
+        assert!(sequences.histories.len() < BUNDLE_SEQUENCES_MAX);
+    }
 }
