@@ -17,6 +17,9 @@ pub const LARGE_FRAME_BYTES: usize = 16 << 10;
 const STEPS: usize = 8;
 const NEWCOMER_PATIENCE: Duration = Duration::from_secs(1);
 const PROVEN_PATIENCE: Duration = Duration::from_secs(5);
+const LONG_LINE: usize = 32;
+/// With a frame of more than this many times its largest, a connection is a newcomer again.
+const PROVEN_GROWTH: usize = 4;
 /// So that a flood does not stand in line for long after its end.
 const NEWCOMER_WAIT_MAX: Duration = Duration::from_secs(5);
 
@@ -72,14 +75,15 @@ impl State {
 /// One connection's.
 pub struct Arrival {
     buffers: Arc<Buffers>,
-    /// Whether it has ever sent a large frame to its end.
-    is_proven: bool,
+    /// The largest frame that it has sent to its end.
+    proven_bytes: usize,
+    frame_bytes: usize,
     state: State,
 }
 
 impl Arrival {
     pub fn new(buffers: Arc<Buffers>) -> Self {
-        Self { buffers, is_proven: false, state: State::Idle }
+        Self { buffers, proven_bytes: 0, frame_bytes: 0, state: State::Idle }
     }
 
     /// Runs `read` once there is room for the frame that is under way. It may be cancelled.
@@ -91,7 +95,10 @@ impl Arrival {
         if frame_bytes < LARGE_FRAME_BYTES {
             return read.await;
         }
-        let (pool, patience, wait_max) = match self.is_proven {
+        self.frame_bytes = frame_bytes;
+        let is_line_long = self.buffers.for_proven.waiting.load(Ordering::Relaxed) >= LONG_LINE;
+        let (pool, patience, wait_max) = match frame_bytes <= PROVEN_GROWTH * self.proven_bytes {
+            true if is_line_long => (&self.buffers.for_proven, NEWCOMER_PATIENCE, Duration::MAX),
             true => (&self.buffers.for_proven, PROVEN_PATIENCE, Duration::MAX),
             false => (&self.buffers.for_newcomers, NEWCOMER_PATIENCE, NEWCOMER_WAIT_MAX),
         };
@@ -124,8 +131,15 @@ impl Arrival {
 
     /// Call this for each whole frame.
     pub fn arrived(&mut self) {
-        self.is_proven |= matches!(self.state, State::Reading { .. });
+        if let State::Reading { .. } = self.state {
+            self.proven_bytes = self.proven_bytes.max(self.frame_bytes);
+        }
         self.pause();
+    }
+
+    /// Whether the connection is not read from, for lack of room.
+    pub fn is_waiting(&self) -> bool {
+        matches!(self.state, State::Waiting(_))
     }
 
     /// For while the connection is not read from.

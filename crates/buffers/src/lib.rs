@@ -1,7 +1,7 @@
 //! Bounds what all connections together hold of frames that are half read or not yet written.
 //!
-//! A connection that makes progress is only ever slowed down. One that stands still is closed, and
-//! only while others need its room.
+//! A connection that makes fair progress is only ever slowed down. One that all but stands still is
+//! closed, and only while others need its room.
 
 mod arrival;
 mod backlog;

@@ -46,6 +46,18 @@ async fn a_newcomer_waits_only_so_long_and_takes_nothing_from_the_proven() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_small_frame_earns_no_trust_for_a_large_one() {
+    let buffers = Buffers::new(SHARE);
+    let [mut modest, mut proven] = [(); 2].map(|()| Arrival::new(buffers.clone()));
+    for (arrival, bytes) in [(&mut modest, LARGE_FRAME_BYTES), (&mut proven, SHARE)] {
+        arrival.read(bytes, ready(Ok(bytes))).await.unwrap();
+        arrival.arrived();
+    }
+    assert!(timeout(HOUR, modest.read(SHARE, pending())).await.is_err());
+    assert!(timeout(HOUR, proven.read(SHARE, ready(Ok(1)))).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_full_socket_is_given_up_the_sooner_the_more_all_hold() {
     for (bytes, seconds) in [(SHARE, None), (SHARE + 1, Some(10)), (2 * SHARE + 1, Some(2))] {
         let (buffers, start) = (Buffers::new(SHARE), Instant::now());

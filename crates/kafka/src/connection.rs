@@ -112,7 +112,7 @@ impl Connection {
                 self.inbox.pause();
             }
             let may_write = self.outbox.size() > 0;
-            let held = self.outbox.memory_bytes() + self.fetcher.stocked_bytes();
+            let held = self.outbox.memory_bytes() + self.fetcher.stocked_bytes() + waiting.as_ref().map_or(0, Bytes::len);
             self.backlog.shrink_to(if may_write { held } else { 0 });
             tokio::select! {
                 biased;
@@ -123,6 +123,7 @@ impl Connection {
                 events = self.link.events(is_held) => self.take(events)?,
                 read = self.inbox.fill(), if !is_held => read?,
                 _ = ticks.tick() => {
+                    self.inbox.rest();
                     if !self.login.is_logged_in && self.login.is_expired() {
                         return Err(Ending::Idle);
                     }
@@ -131,10 +132,7 @@ impl Connection {
                         _ if is_held && self.outbox.size() == 0 => continue,
                         0 => {}
                         IDLE_TICKS_MAX => return Err(Ending::Idle),
-                        _ => {
-                            self.fetcher.rest();
-                            self.inbox.rest();
-                        }
+                        _ => self.fetcher.rest(),
                     }
                     idle_ticks += 1;
                 }

@@ -17,6 +17,8 @@ use crate::requests::Context;
 use crate::wire::{Code, Fault, NO_THROTTLE, Part, Reader, Writer};
 
 const ANSWER_BYTES_MAX: usize = 16 << 20;
+/// What a fetch holds while it waits is in no budget.
+const AWAITED_BYTES_MAX: usize = 1 << 20;
 const WAIT_MAX: Duration = Duration::from_secs(300);
 /// How long a fetch with nothing to show waits for the log or the archive to be read.
 const READ_WAIT_MAX: Duration = Duration::from_secs(5);
@@ -89,7 +91,7 @@ impl Fetcher {
                 let wanted = self.session.wanted_mut();
                 wanted.for_each(|wanted| wanted.refuse(Code::UnsupportedVersion));
             }
-            self.wait(link, size(bytes_min).min(bytes_max), bytes_max, deadline).await;
+            self.wait(link, size(bytes_min).min(bytes_max).min(AWAITED_BYTES_MAX), bytes_max, deadline).await;
             // A right may have been revoked meanwhile. If none of these was, the wait goes on.
             let is_current = self.session.directory_generation == context.directory.generation();
             if is_current && !self.stock.is_in_doubt {

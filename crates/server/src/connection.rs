@@ -250,6 +250,10 @@ impl Connection {
         }
     }
 
+    fn is_paused(&self) -> bool {
+        self.waiting.is_some() || self.arrival.is_waiting()
+    }
+
     fn reads_its_answers(&self) -> bool {
         self.session.outbox.remaining() < self.deliveries.weight_in_outbox + UNREAD_ANSWER_BYTES_MAX
     }
@@ -331,9 +335,10 @@ impl Connection {
 
     fn judge_doubt(&mut self) -> Result<(), Ending> {
         let written = self.session.outbox.written();
+        let is_paused = self.is_paused();
         match &mut self.doubt {
             // While we do not read, its silence means nothing.
-            _ if self.waiting.is_some() => self.note_life(),
+            _ if is_paused => self.note_life(),
             // On a slow link, the ping has been waiting behind deliveries.
             Some(doubt)
                 if doubt.written < written
@@ -356,7 +361,7 @@ impl Connection {
 
     fn tick(&mut self) -> Result<(), Ending> {
         // While we do not read, the client's silence means nothing, and it needs to hear from us.
-        let is_paused = self.waiting.is_some();
+        let is_paused = self.is_paused();
         self.silent_ticks = if is_paused { 0 } else { self.silent_ticks + 1 };
         if self.silent_ticks >= GIVE_UP_AFTER_TICKS {
             return Err(Ending::Silent);

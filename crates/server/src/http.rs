@@ -61,10 +61,11 @@ use crate::listener::Stream;
 
 const READ_TIMEOUT: Duration = Duration::from_secs(30);
 const HEAD_BYTES_MAX: usize = 128 << 10;
+/// Those ports take far more connections.
+const OTLP_HEAD_BYTES_MAX: usize = 32 << 10;
 const BODY_BYTES_MAX: usize = 1 << 20;
 /// Of HTTP/2.
 const STREAMS_MAX: u32 = 100;
-const FRAME_BYTES_MAX: u32 = 256 << 10;
 
 pub async fn serve(broker: Arc<Broker>, stream: Stream, peer: Peer) {
     match stream {
@@ -132,13 +133,12 @@ pub async fn serve_otlp(broker: Arc<Broker>, stream: Stream, peer: Peer) {
         .http1()
         .timer(TokioTimer::new())
         .header_read_timeout(READ_TIMEOUT)
-        .max_buf_size(HEAD_BYTES_MAX);
+        .max_buf_size(OTLP_HEAD_BYTES_MAX);
     builder
         .http2()
         .timer(TokioTimer::new())
         .keep_alive_interval(READ_TIMEOUT)
-        .max_concurrent_streams(STREAMS_MAX)
-        .max_frame_size(FRAME_BYTES_MAX);
+        .max_concurrent_streams(STREAMS_MAX);
     let mut serving = pin!(builder.serve_connection(TokioIo::new(Impatient::new(socket)), service));
     // Hyper waits without limit for the bytes that tell the two transports apart.
     let served = match timeout(READ_TIMEOUT, &mut serving).await {

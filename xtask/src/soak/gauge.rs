@@ -6,7 +6,7 @@ use anyhow::{Result, ensure};
 
 use crate::usage::Usage;
 
-/// A figure may grow by this share, and by so many megabytes or files.
+/// A figure may swing by this share, and by so many megabytes or files.
 const GROWTH_MAX: f64 = 0.2;
 const SLACK: f64 = 8.0;
 const PARTS: usize = 4;
@@ -40,7 +40,9 @@ fn judge(what: &str, samples: &[f64]) -> Result<()> {
     });
     println!("{what}, in each quarter of the second half: {medians:.0?}");
     let [first, second, .., last] = medians;
-    ensure!(last <= first.max(second) * (1.0 + GROWTH_MAX) + SLACK, "{what} keeps growing");
+    let rises_throughout = medians.is_sorted_by(|one, next| one < next) && last > second + SLACK;
+    let has_leapt = last > first.max(second) * (1.0 + GROWTH_MAX) + SLACK;
+    ensure!(!rises_throughout && !has_leapt, "{what} keeps growing");
     Ok(())
 }
 
@@ -52,7 +54,7 @@ mod tests {
     fn a_leak_fails_and_a_cache_that_fills_does_not() {
         let samples =
             |shape: fn(f64) -> f64| Vec::from_iter((0..40).map(|step| shape(step.into())));
-        assert!(judge("a leak", &samples(|step| 50.0 + 2.0 * step)).is_err());
+        assert!(judge("a leak", &samples(|step| 100.0 + step / 2.0)).is_err());
         assert!(judge("a cache", &samples(|step| (9.0 * step).min(90.0))).is_ok());
     }
 }

@@ -13,7 +13,7 @@ use std::process::Command;
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 use fastrand::Rng;
 
 use self::gauge::Gauge;
@@ -25,6 +25,7 @@ const LOAD_FLAGS: [&str; 4] = ["-name=soak", "-streams=4", "-holes", "-read-back
 /// Up to twice a cluster's session timeout.
 const FAULT_MILLIS: std::ops::Range<u64> = 0..12_000;
 const CALM_MILLIS: std::ops::Range<u64> = 1000..4000;
+const FAULTS_IN_HALF_AN_HOUR_MIN: u32 = 100;
 const OVERLAP_ODDS: u32 = 4;
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
@@ -88,7 +89,8 @@ fn soak(
             gauge.sample(servers.brokers()[0].pid())?;
         }
     }
-    println!("\n{} faults in {} s:", tally.values().sum::<u32>(), start.elapsed().as_secs());
+    let faults: u32 = tally.values().sum();
+ println!("\n{faults} faults in {} s:", start.elapsed().as_secs());
     tally.iter().for_each(|(fault, count)| println!("{count:>5}  {fault}"));
     println!("the longest wait for a receipt: {}", load.pause()?);
     let receipts = load.receipts()?;
@@ -97,6 +99,7 @@ fn soak(
         "all of over {receipts} messages are stored once and in order, and every confirmed ack holds"
     );
     servers.finish()?;
+    ensure!(faults * 30 >= FAULTS_IN_HALF_AN_HOUR_MIN * minutes, "there were too few faults");
     gauge.judge()
 }
 

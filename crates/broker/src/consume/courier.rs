@@ -353,11 +353,14 @@ impl Courier {
     }
 
     pub fn pass_on(&mut self, turn: &mut Turn, id: SubscriptionId, parcel: &Parcel) {
+        // It cannot wait, and must not be lost for the slowness of other sessions.
+        let were_narrow = std::mem::take(&mut self.windows.are_narrow);
         self.feed(turn, id, true, |dispatcher, feed| {
             dispatcher
                 .pick(feed, Label::of(parcel))
                 .map(|member| feed.send(member, parcel.clone()));
         });
+        self.windows.are_narrow = were_narrow;
     }
 
     fn serve(&mut self, turn: &mut Turn, id: SubscriptionId) {

@@ -5,9 +5,9 @@ use swarmlog_server::{Door, routes};
 use crate::Target;
 use crate::samples::{JSON_LINE, SPANS};
 
-pub const TARGET: Target =
-    Target { name: "http", seeds, run: |input| super::talk(Door::Http, input, requests) };
+pub const TARGET: Target = Target { name: "http", seeds, run };
 
+const GRPC_EXPORT: &str = "POST /opentelemetry.proto.collector.trace.v1.TraceService/Export";
 const MESSAGES: &str = "/api/v1/topics/public/default/t/messages";
 const NAMES: [(&str, &str); 5] = [
     ("{tenant}", "public"),
@@ -44,6 +44,11 @@ const READS: [&str; 4] = [
     "?limit=1\r\nLast-Event-ID: 0\r\nAuthorization: Basic YTpi",
 ];
 
+fn run(input: &[u8]) -> bool {
+    let door = if input.starts_with(GRPC_EXPORT.as_bytes()) { Door::OtlpGrpc } else { Door::Http };
+    super::talk(door, input, requests)
+}
+
 fn requests(pieces: &[&[u8]]) -> Vec<Vec<u8>> {
     let request = |pair: &[&[u8]]| {
         let (head, body) = (pair[0], pair.get(1).copied().unwrap_or_default());
@@ -73,5 +78,8 @@ fn seeds() -> Vec<Vec<u8>> {
         format!("POST {MESSAGES}\r\nContent-Encoding: gzip").as_bytes(),
         b"\x1f\x8b\x08",
     ]));
+    let spans = swarmlog_otlp::json_to_protobuf(SPANS.as_bytes()).expect("it is valid");
+    let head = format!("{GRPC_EXPORT}\r\nContent-Type: application/grpc\r\ngrpc-encoding: gzip");
+    seeds.push(super::join(&[head.as_bytes(), &[&[0][..], &(spans.len() as u32).to_be_bytes(), &spans].concat()]));
     seeds
 }

@@ -114,8 +114,8 @@ impl Inbox {
 
     /// Gives back what a burst has taken.
     pub fn rest(&mut self) {
-        if self.buffer.is_empty() {
-            self.buffer = BytesMut::new();
+        if self.next_size().is_ok_and(|size| size < Some(swarmlog_buffers::LARGE_FRAME_BYTES)) {
+            self.buffer = BytesMut::from(&self.buffer[..]);
         }
     }
 

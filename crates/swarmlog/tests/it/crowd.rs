@@ -12,6 +12,7 @@ use swarmlog_pulsar::proto::{self, Body};
 
 use crate::broker::{Broker, wait_for};
 use crate::kafka_wire::KafkaWire;
+use crate::traffic::lines;
 use crate::wire::{Wire, dial, subscribe};
 
 /// The buffers' three shares and the cache, of 64 MiB each, and 25 KiB a connection. Without
@@ -80,13 +81,15 @@ fn healthy_clients_are_served_in_bounded_memory() {
         assert!(std::env::var_os("CI").is_none(), "this needs {FILES_NEEDED} open files");
         return eprintln!("skipping the crowd: it needs {FILES_NEEDED} open files");
     }
-    let broker = Broker::start(&[]);
+    let broker = Broker::start(&["keepAliveIntervalSeconds=3600"]);
     let (mut filler, large) = (Wire::producer(&broker, "backlog"), vec![7; 1 << 20]);
     (0..256)
         .for_each(|_| assert!(matches!(filler.publish(&large[..64 << 10]), Body::SendReceipt(_))));
     let (mut producer, mut consumer) =
         (Wire::producer(&broker, "live"), Wire::consumer(&broker, "live"));
+    let mut old_kafka = KafkaWire::dial(&broker);
     let mut pass_large_message = || {
+        assert_eq!(old_kafka.produce("backlog", &lines(0..200)), 0);
         assert!(matches!(producer.publish(&large), Body::SendReceipt(_)));
         assert!(
             std::iter::from_fn(|| consumer.receive())
@@ -105,6 +108,8 @@ fn healthy_clients_are_served_in_bounded_memory() {
             readers.iter_mut().step_by(3).for_each(|reader| drop(reader.read(&mut [0; 16 << 10])));
         }
     });
+    // It keeps only 1,024 of the browsers, and soon closes those that hold much.
+    assert!(broker.open_files() > SILENT + HALF_OPEN + SLOW_READERS);
     for round in 0..5 {
         pass_large_message();
         let topic = format!("new-{round}");
