@@ -22,12 +22,17 @@ const HEAD_CHASES_MAX: u32 = 10;
 /// Runs a read-ahead on another thread.
 pub type Spawn = Box<dyn Fn(Box<dyn FnOnce() + Send>) + Send + Sync>;
 
+const OBJECT_BYTES: usize = 64 << 20;
+pub(crate) const DIRECTORY_OBJECT_BYTES: usize = 8 << 20;
+
 #[derive(Clone, Debug)]
 pub struct ArchiveOptions {
     /// A folder of the bucket, or empty for all of it.
     pub prefix: String,
     /// What an upload may hold in memory, and so about the largest object.
     pub object_bytes_max: usize,
+    /// Lets that grow by so much for each topic, up to its default, so that blocks do not get tiny.
+    pub object_bytes_per_topic: usize,
     /// How long expired or deleted entries may stay in an object that is mostly alive.
     pub purge_delay: Duration,
     pub cache_bytes: usize,
@@ -39,11 +44,23 @@ impl Default for ArchiveOptions {
     fn default() -> Self {
         Self {
             prefix: String::new(),
-            object_bytes_max: 64 << 20,
+            object_bytes_max: OBJECT_BYTES,
+            object_bytes_per_topic: 0,
             purge_delay: Duration::from_secs(24 * 3600),
             cache_bytes: 64 << 20,
             fan_out: 512,
         }
+    }
+}
+
+impl ArchiveOptions {
+    /// Where a request costs nothing, smaller objects save memory.
+    pub fn suit_a_directory(&mut self) {
+        (self.object_bytes_max, self.object_bytes_per_topic) = (DIRECTORY_OBJECT_BYTES, 16 << 10);
+    }
+
+    pub(crate) fn object_bytes_for(&self, topics: usize) -> usize {
+        self.object_bytes_max.max((topics * self.object_bytes_per_topic).min(OBJECT_BYTES))
     }
 }
 

@@ -31,6 +31,10 @@ impl DataWriter {
         self.topics.is_empty()
     }
 
+    pub fn topic_count(&self) -> usize {
+        self.topics.len()
+    }
+
     /// Adds the entry that follows `standing`, and moves that on.
     pub fn push(&mut self, topic: TopicId, standing: &mut Standing, entry: &LoggedEntry) {
         let blocks = self.topics.entry(topic).or_default();

@@ -109,11 +109,11 @@ impl<'a> Transaction<'a> {
         let (before, options) = (standing.reach.bytes, &self.uploads.archive.options);
         self.writer.push(topic, standing, entry);
         let bytes = [before, standing.reach.bytes];
-        visit_terms(&mut |term| self.gatherer.add(topic, term, span, bytes));
+        self.gatherer.add(topic, span, bytes, visit_terms);
         if self.gatherer.postings() >= shard_postings(options) {
             self.index_gathered()?;
         }
-        if self.writer.held_bytes >= options.object_bytes_max {
+        if self.writer.held_bytes >= options.object_bytes_for(self.writer.topic_count()) {
             self.upload_gathered()?;
         }
         Ok(())

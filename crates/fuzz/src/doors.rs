@@ -75,7 +75,8 @@ impl Broker {
         let (stores, writer) = machine::open_stores(&machine::empty()).expect("the disk is sound");
         let mut config = Config { namespace_bundles: 1, ..Config::default() };
         config.close_ports();
-        [config.pulsar_port, config.kafka_port, config.http_port, config.otlp_grpc_port] = [Some(0); 4];
+        [config.pulsar_port, config.kafka_port, config.http_port, config.otlp_grpc_port] =
+            [Some(0); 4];
         let server =
             runtime.block_on(async { Server::start(config, stores) }).expect("cannot start");
         Self { server, writer, runtime, inputs: 0 }

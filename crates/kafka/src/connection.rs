@@ -112,7 +112,9 @@ impl Connection {
                 self.inbox.pause();
             }
             let may_write = self.outbox.size() > 0;
-            let held = self.outbox.memory_bytes() + self.fetcher.stocked_bytes() + waiting.as_ref().map_or(0, Bytes::len);
+            let held = self.outbox.memory_bytes()
+                + self.fetcher.stocked_bytes()
+                + waiting.as_ref().map_or(0, Bytes::len);
             self.backlog.shrink_to(if may_write { held } else { 0 });
             tokio::select! {
                 biased;

@@ -91,7 +91,13 @@ impl Fetcher {
                 let wanted = self.session.wanted_mut();
                 wanted.for_each(|wanted| wanted.refuse(Code::UnsupportedVersion));
             }
-            self.wait(link, size(bytes_min).min(bytes_max).min(AWAITED_BYTES_MAX), bytes_max, deadline).await;
+            self.wait(
+                link,
+                size(bytes_min).min(bytes_max).min(AWAITED_BYTES_MAX),
+                bytes_max,
+                deadline,
+            )
+            .await;
             // A right may have been revoked meanwhile. If none of these was, the wait goes on.
             let is_current = self.session.directory_generation == context.directory.generation();
             if is_current && !self.stock.is_in_doubt {

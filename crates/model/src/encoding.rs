@@ -3,9 +3,13 @@
 //! Reading never panics, and never allocates by a count that it has not met the bytes for.
 
 use bytes::BufMut;
+use crc_fast::{CrcAlgorithm, Digest};
 
 use crate::Refusal;
 use crate::store::StoreError;
+
+/// From here on, vector instructions make up for the cost of setting them up.
+const WIDE_CHECKSUM_BYTES: usize = 1 << 10;
 
 /// Stored bytes are not what their format says.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -71,7 +75,16 @@ pub fn checksum(bytes: &[u8]) -> u32 {
 /// The checksum of bytes whose beginning has the checksum `earlier`, and whose end is `bytes`.
 #[inline]
 pub fn checksum_after(earlier: u32, bytes: &[u8]) -> u32 {
-    if cfg!(fuzzing) { 0 } else { crc32c::crc32c_append(earlier, bytes) }
+    match bytes.len() {
+        _ if cfg!(fuzzing) => 0,
+        ..WIDE_CHECKSUM_BYTES => crc32c::crc32c_append(earlier, bytes),
+        _ => {
+            let mut digest =
+                Digest::new_with_init_state(CrcAlgorithm::Crc32Iscsi, (!earlier).into());
+            digest.update(bytes);
+            digest.finalize() as u32
+        }
+    }
 }
 
 /// The checksum that some bytes had before `suffix` was added to them.

@@ -37,7 +37,8 @@ pub const RETENTION_TIME: &str = "defaultRetentionTimeInMinutes";
 pub const RETENTION_SIZE: &str = "defaultRetentionSizeInMB";
 const HOT_BYTES: &str = "managedLedgerOffloadAutoTriggerSizeThresholdBytes";
 const HOT_AGE: &str = "managedLedgerOffloadThresholdInSeconds";
-const UPLOADS: &str = "managedLedgerOffloadMaxThreads";
+pub const OBJECT_SIZE: &str = "s3ManagedLedgerOffloadMaxBlockSizeInBytes";
+pub const UPLOADS: &str = "managedLedgerOffloadMaxThreads";
 
 /// Other spellings that are in use, each with the usual one.
 pub const ALIASES: &[(&str, &str)] = &[
@@ -137,7 +138,7 @@ pub const KEYS: &[(&str, Handling)] = &[
     ("managedLedgerOffloadServiceEndpoint", Value(set!(archive.endpoint, some))),
     ("s3ManagedLedgerOffloadUseInstanceRole", Value(set!(archive.uses_role, flag))),
     (
-        "s3ManagedLedgerOffloadMaxBlockSizeInBytes",
+        OBJECT_SIZE,
         Value(set!(archive.options.object_bytes_max, |text| number(text, 1 << 10..=1 << 30))),
     ),
     (HOT_BYTES, Value(set!(server.bundle.hot.bytes, |text| bound(text, 1)))),

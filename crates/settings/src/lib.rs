@@ -17,10 +17,11 @@ use self::archive::ArchiveSettings;
 pub use self::cluster::ClusterSettings;
 use self::conf::Assignment;
 pub use self::keys::RETENTION_TIME;
-use self::keys::{ALIASES, Handling, KEYS, RETENTION_SIZE};
+use self::keys::{ALIASES, Handling, KEYS, OBJECT_SIZE, RETENTION_SIZE, UPLOADS};
 
 /// A bookie pays for each entry, so what arrives during a round trip goes as one.
 const CLUSTER_FRAMES_IN_FLIGHT_MAX: usize = 2;
+const DIRECTORY_UPLOADS_MAX: usize = 2;
 const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
 
 #[derive(Debug)]
@@ -109,6 +110,7 @@ impl Settings {
                 "the bucket is not used, since managedLedgerOffloadDriver is not set to it";
             settings.warnings.push(warning.into());
         }
+        settings.complete_uploads(&given);
         settings.complete_cluster()?;
         settings.complete_retention(&given)?;
         settings.check_security()?;
@@ -131,6 +133,19 @@ impl Settings {
 
     pub fn warn(&self) {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
+    }
+
+    /// A directory has no round trips to overlap, and no price for a request.
+    fn complete_uploads(&mut self, given: &[&str]) {
+        let is_open =
+            |key| self.archive.remote.is_none() && !given.iter().any(|own| usual_name(own) == key);
+        let [is_size_open, is_count_open] = [OBJECT_SIZE, UPLOADS].map(is_open);
+        if is_size_open {
+            self.archive.options.suit_a_directory();
+        }
+        if is_count_open {
+            self.server.uploads_max = DIRECTORY_UPLOADS_MAX;
+        }
     }
 
     fn complete_cluster(&mut self) -> anyhow::Result<()> {

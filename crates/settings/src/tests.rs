@@ -181,3 +181,23 @@ fn a_bucket_that_would_keep_nothing_gets_a_warning() {
         assert_eq!(load(BUCKET, BUCKET_KEYS, &[setting]).unwrap().warnings, [warning]);
     }
 }
+
+#[test]
+fn a_directory_gets_smaller_and_fewer_uploads_unless_they_are_set() {
+    let uploads = |overrides: &[&str]| {
+        let keys = [("AWS_ACCESS_KEY_ID", "id"), ("AWS_SECRET_ACCESS_KEY", "secret")];
+        let Settings { archive, server, .. } = load(b"", &keys, overrides).unwrap();
+        (archive.options.object_bytes_max >> 20, server.uploads_max)
+    };
+    assert_eq!(uploads(&[]), (8, 2));
+    assert_eq!(
+        uploads(&["managedLedgerMaxActiveOffloadOperations=4", &format!("{OBJECT_SIZE}=67108864")]),
+        (64, 4)
+    );
+    let bucket = [
+        "managedLedgerOffloadDriver=S3",
+        "s3ManagedLedgerOffloadBucket=events",
+        "s3ManagedLedgerOffloadServiceEndpoint=http://127.0.0.1:1",
+    ];
+    assert_eq!(uploads(&bucket), (64, 4));
+}

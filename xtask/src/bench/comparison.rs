@@ -3,7 +3,7 @@
 //! Small machines are noisy, so the result is a ratio to the peer in the same run: same disk, same
 //! generator. Alternating the brokers spreads any drift over all of them.
 
-use anyhow::{Result, ensure};
+use anyhow::{Context, Result, ensure};
 use clap::{Args, value_parser};
 use swarmlog_rig::{Bookie, Tuning};
 
@@ -12,6 +12,7 @@ use super::disk;
 use super::load::{Generator, Measurement, Protocol, Workload};
 use super::report::{self, Runs, Series};
 use super::spread::figure;
+use crate::brokers::swarmlog::Node;
 use crate::cluster::Storage;
 use crate::toolchains::Toolchain;
 use crate::workspace::{scratch_directory, swarmlog_binary};
@@ -182,7 +183,15 @@ impl<'a> Comparison<'a> {
             ),
         };
         let extent = [("--warmup", warmup), ("--duration", self.method.duration)];
-        let measurement = self.generator.measure(workload, &mut broker, &extent)?;
+        let mut measurement = self.generator.measure(workload, &mut broker, &extent)?;
+        // At full speed the archive falls behind, and the work that it owes would go uncounted.
+        if let (Contender::Swarmlog(binary), None) = (contender, &self.storage) {
+            Node::new(binary, directory.path()).flush()?;
+            let messages =
+                broker.metrics()?.messages_in.context("the broker counts no messages")?;
+            measurement.archived_per_cpu_second = Some(messages as f64 / broker.cpu_seconds()?);
+            measurement.broker_peak_mb = Some(broker.peak_resident_megabytes()?);
+        }
         eprintln!(
             "{workload} on {}: {} messages a second{}",
             contender.name(),

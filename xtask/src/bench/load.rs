@@ -69,6 +69,8 @@ pub struct Measurement {
     pub consumer_kept_up: bool,
     pub messages_per_broker_cpu_second: Option<f64>,
     pub broker_peak_mb: Option<f64>,
+    /// Ours, over its whole life, once it has archived everything.
+    pub archived_per_cpu_second: Option<f64>,
     pub wire_bytes_per_message: Option<f64>,
     pub broker_context_switches_per_message: Option<f64>,
     pub broker_disk_bytes_per_message: Option<f64>,

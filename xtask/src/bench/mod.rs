@@ -18,6 +18,7 @@ mod report;
 mod spread;
 mod stalled;
 mod streams;
+mod sustained;
 mod tenants;
 mod trace;
 mod tuning;
@@ -40,6 +41,8 @@ pub struct Arguments {
 enum Special {
     /// Show what a tuned Kafka producer buys over one uncompressed message at a time
     Tuning(comparison::Method),
+    /// Hold a million messages a second for five minutes, and watch the archive's lag and the memory
+    Sustained(sustained::Arguments),
     /// Measure swarmlog's start time and memory
     Footprint(footprint::Arguments),
     /// Measure live latency during a replay from MinIO, and the replay beside a plain download
@@ -76,6 +79,7 @@ enum Special {
 pub fn run(arguments: Arguments) -> Result<()> {
     match arguments.special {
         Some(Special::Tuning(method)) => tuning::run(&method),
+        Some(Special::Sustained(arguments)) => sustained::run(&arguments),
         Some(Special::Footprint(arguments)) => footprint::run(&arguments),
         Some(Special::Replay(arguments)) => replay::run(&arguments),
         Some(Special::Tenants(arguments)) => tenants::run(&arguments),

@@ -11,6 +11,9 @@ pub const RATE: Figure = ("Messages a second", |run| Some(run.messages_per_secon
 const BANDWIDTH: Figure = ("MB a second", |run| Some(run.megabytes_per_second));
 pub const EFFICIENCY: Figure =
     ("Messages per broker CPU-second", |run| run.messages_per_broker_cpu_second);
+/// A peer has no archive to catch up.
+const ARCHIVED: Figure =
+    ("The same, once all is archived", |run| run.archived_per_cpu_second.or(EFFICIENCY.1(run)));
 const MEMORY: Figure = ("Peak MB", |run| run.broker_peak_mb);
 const P50: Figure = ("P50, ms", |run| Some(run.latency_ms?.p50));
 const P99: Figure = ("P99, ms", |run| Some(run.latency_ms?.p99));
@@ -68,10 +71,16 @@ impl Runs {
         let figures: &[Figure] = match self.workload {
             Workload::Latency => &[P50, P99, RATE, EFFICIENCY, MEMORY],
             Workload::Bulk => &[BANDWIDTH, EFFICIENCY, MEMORY],
-            _ => &[RATE, EFFICIENCY, MEMORY],
+            _ => &[RATE, EFFICIENCY, ARCHIVED, MEMORY],
         };
         let mut rows = String::new();
-        for &(title, value) in figures {
+        let archives = self
+            .brokers
+            .iter()
+            .flat_map(|series| &series.runs)
+            .any(|run| run.archived_per_cpu_second.is_some());
+        for &(title, value) in figures.iter().filter(|(title, _)| archives || *title != ARCHIVED.0)
+        {
             let cell = |series: &Series| Some(series.spread(value)?.to_string());
             rows += &self.row(title, cell, |series| Some(series.spread(value)?.median));
         }

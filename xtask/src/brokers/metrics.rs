@@ -1,7 +1,7 @@
 //! What a swarmlog broker has asked of its bucket, and whether it has come to rest.
 
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{io, thread};
 
 use anyhow::{Context, Result};
 
@@ -10,7 +10,7 @@ use crate::deadline::wait_for;
 
 const QUIET_TIME: Duration = Duration::from_secs(1);
 /// Answering our own request may be charged a tick.
-const QUIET_TICKS_MAX: u64 = 1;
+const QUIET_SECONDS_MAX: f64 = 0.015;
 const SWEEP_TIME_MAX: Duration = Duration::from_secs(1800);
 /// The owner is checked at the start and before a sweep, which then lists three folders.
 const LISTS_THROUGH_SWEEP: u64 = 5;
@@ -18,6 +18,9 @@ const LISTS_THROUGH_SWEEP: u64 = 5;
 #[derive(Clone, Copy, PartialEq)]
 pub struct Metrics {
     pub hot_bytes: u64,
+    pub unarchived_bytes: u64,
+    /// `None` until a namespace has traffic.
+    pub messages_in: Option<u64>,
     pub cold_read_bytes: u64,
     pub fetched_bytes: u64,
     /// To the bucket, of every kind.
@@ -35,6 +38,8 @@ impl Broker {
         };
         Ok(Metrics {
             hot_bytes: sum("swarmlog_hot_bytes ")?,
+            unarchived_bytes: sum("swarmlog_archive_lag_bytes ")?,
+            messages_in: sum("pulsar_in_messages_total{").ok(),
             cold_read_bytes: sum("swarmlog_cold_read_bytes_total ")?,
             fetched_bytes: sum("swarmlog_archive_read_bytes_total ")?,
             requests: sum("swarmlog_archive_requests_total{")?,
@@ -47,20 +52,13 @@ impl Broker {
     pub fn wait_for_sweep(&mut self) -> Result<Metrics> {
         wait_for("the end of the start-up sweep", SWEEP_TIME_MAX, || {
             self.ensure_running()?;
-            let (before, ticks) = (self.metrics()?, self.cpu_ticks()?);
+            let (before, used) = (self.metrics()?, self.cpu_seconds()?);
             if before.lists < LISTS_THROUGH_SWEEP {
                 return Ok(None);
             }
             thread::sleep(QUIET_TIME);
-            let is_idle = self.cpu_ticks()? - ticks <= QUIET_TICKS_MAX;
+            let is_idle = self.cpu_seconds()? - used <= QUIET_SECONDS_MAX;
             Ok((is_idle && self.metrics()? == before).then_some(before))
         })
-    }
-
-    fn cpu_ticks(&self) -> Result<u64> {
-        let stat = fs::read_to_string(format!("/proc/{}/stat", self.pid()))?;
-        // The user and system times are fields 14 and 15, and the name in field 2 may hold spaces.
-        let fields = stat.rsplit(')').next().unwrap_or_default().split_whitespace();
-        fields.skip(11).take(2).map(|ticks| Ok(ticks.parse::<u64>()?)).sum()
     }
 }

@@ -122,6 +122,10 @@ impl Broker {
         drop(self);
     }
 
+    pub fn cpu_seconds(&self) -> Result<f64> {
+        Ok(Usage::of(self.pid())?.cpu_seconds)
+    }
+
     pub fn resident_megabytes(&self) -> Result<f64> {
         Ok(Usage::of(self.pid())?.resident_mb)
     }

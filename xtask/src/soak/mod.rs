@@ -90,7 +90,7 @@ fn soak(
         }
     }
     let faults: u32 = tally.values().sum();
- println!("\n{faults} faults in {} s:", start.elapsed().as_secs());
+    println!("\n{faults} faults in {} s:", start.elapsed().as_secs());
     tally.iter().for_each(|(fault, count)| println!("{count:>5}  {fault}"));
     println!("the longest wait for a receipt: {}", load.pause()?);
     let receipts = load.receipts()?;

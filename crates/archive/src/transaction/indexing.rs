@@ -4,7 +4,7 @@ use swarmlog_model::store::StoreError;
 use swarmlog_model::{Offset, Span, TopicId};
 
 use super::uploads::Uploads;
-use crate::archive::ArchiveOptions;
+use crate::archive::{ArchiveOptions, DIRECTORY_OBJECT_BYTES};
 use crate::index::{Fence, Index, Posting, Run, Share};
 use crate::snapshot::Snapshot;
 
@@ -16,9 +16,12 @@ const SHARDS_PER_RUN_MAX: u64 = 96;
 /// A run is merged with all that is newer unless it is this many times as large.
 const RUN_RATIO: u64 = 3;
 
-/// Small objects make everything small.
+/// Objects that are smaller than any default make everything small.
 pub(super) fn shard_postings(options: &ArchiveOptions) -> usize {
-    (options.object_bytes_max / 256).clamp(8, SHARD_POSTINGS_MAX)
+    match options.object_bytes_max {
+        DIRECTORY_OBJECT_BYTES.. => SHARD_POSTINGS_MAX,
+        bytes => (bytes / 256).max(8),
+    }
 }
 
 pub(super) struct Indexing<'a, 'b> {
@@ -35,7 +38,9 @@ struct Input<'a> {
 impl Indexing<'_, '_> {
     /// They are in order, and newer than all others.
     pub fn absorb(&mut self, index: &mut Index, postings: Vec<Posting>) -> Result<(), StoreError> {
-        index.loose.extend(postings);
+        // The newer are usually far more, and are not copied.
+        let older = std::mem::replace(&mut index.loose, postings);
+        index.loose.extend(older);
         index.loose.sort();
         if index.loose.len() <= self.leaf_postings() {
             return Ok(());

@@ -78,7 +78,9 @@ impl Node {
         let bucket = DirectoryBucket::new(&path.join(ARCHIVE_FOLDER), options.reserve_bytes / 2)?;
         let pool = Pool::new("read-ahead", READ_AHEAD_THREADS_MAX);
         let run = Box::new(move |work| pool.run(work));
-        let archive = Arc::new(Archive::new(Arc::new(bucket), ArchiveOptions::default(), run));
+        let mut archiving = ArchiveOptions::default();
+        archiving.suit_a_directory();
+        let archive = Arc::new(Archive::new(Arc::new(bucket), archiving, run));
         archive.claim(&*metadata, fastrand::u64(..))?;
 
         let mut config = swarmlog_server::Config::default();

@@ -80,6 +80,9 @@ fn seeds() -> Vec<Vec<u8>> {
     ]));
     let spans = swarmlog_otlp::json_to_protobuf(SPANS.as_bytes()).expect("it is valid");
     let head = format!("{GRPC_EXPORT}\r\nContent-Type: application/grpc\r\ngrpc-encoding: gzip");
-    seeds.push(super::join(&[head.as_bytes(), &[&[0][..], &(spans.len() as u32).to_be_bytes(), &spans].concat()]));
+    seeds.push(super::join(&[
+        head.as_bytes(),
+        &[&[0][..], &(spans.len() as u32).to_be_bytes(), &spans].concat(),
+    ]));
     seeds
 }

@@ -1,10 +1,12 @@
 //! Kafka's codecs: gzip, Snappy raw or in xerial's blocks, LZ4 frames, and Zstandard.
 
 use std::borrow::Cow;
+use std::cell::RefCell;
 use std::io::{self, Read, Write};
 
 use lz4_flex::frame::{BlockSize, FrameDecoder, FrameEncoder, FrameInfo};
 use swarmlog_model::limits::EXPANDED_BYTES_MAX;
+use zstd::bulk::Decompressor;
 
 use crate::wire::{Code, Failure, Reader};
 
@@ -14,6 +16,10 @@ const XERIAL_HEADER_BYTES: usize = 16;
 /// The most that one byte can stand for.
 const DEFLATE_RATIO_MAX: usize = 1032;
 const LZ4_RATIO_MAX: usize = 255;
+/// A stream needs a context and a window of its own, which cost a usual batch a third of its time.
+const ZSTD_AT_ONCE_BYTES_MAX: usize = 4 << 20;
+
+thread_local!(static ZSTD: RefCell<Decompressor<'static>> = RefCell::default());
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -42,7 +48,7 @@ impl Codec {
                 let size = snap::raw::decompress_len(block?).map_err(undecodable)?;
                 Ok(total.saturating_add(size))
             }),
-            Self::Zstd => zstd::bulk::Decompressor::upper_bound(packed)
+            Self::Zstd => Decompressor::upper_bound(packed)
                 .ok_or_else(|| undecodable("it is not a Zstandard stream")),
         }
     }
@@ -50,6 +56,10 @@ impl Codec {
     /// What is over the limit is refused without being held in memory.
     pub fn decompress(self, packed: &[u8]) -> Result<Cow<'_, [u8]>, Failure> {
         let bytes_max = self.expanded_bytes_max(packed)?;
+        if self == Self::Zstd && bytes_max <= ZSTD_AT_ONCE_BYTES_MAX {
+            let plain = ZSTD.with_borrow_mut(|zstd| zstd.decompress(packed, bytes_max));
+            return Ok(plain.map_err(undecodable)?.into());
+        }
         let stream = || -> io::Result<Box<dyn Read>> {
             Ok(match self {
                 Self::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(packed)),

@@ -42,3 +42,11 @@ fn a_suffix_can_be_taken_out_of_a_checksum() {
         assert_eq!(checksum_before(checksum(text), &text[end..]), checksum(&text[..end]));
     }
 }
+
+#[test]
+fn a_checksum_goes_on_over_pieces_of_any_size() {
+    let bytes = Vec::from_iter((0..5000u32).map(|number| ((number * number) >> 3) as u8));
+    for (front, back) in [0, 1, 1023, 1024, 3977, 5000].map(|cut| bytes.split_at(cut)) {
+        assert_eq!(checksum_after(checksum(front), back), crc32c::crc32c(&bytes));
+    }
+}

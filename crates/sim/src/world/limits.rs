@@ -50,6 +50,7 @@ pub fn choose(random: &mut Rng, plant: Plant) -> NodeOptions {
         archive: ArchiveOptions {
             prefix: String::new(),
             object_bytes_max: 1 << random.u32(8..23),
+            object_bytes_per_topic: 0,
             purge_delay: some_time(random),
             cache_bytes: 1 << random.u32(0..24),
             fan_out: 1 << random.u32(1..6),

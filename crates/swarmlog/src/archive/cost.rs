@@ -156,14 +156,17 @@ fn measure(Arguments { setup, plan, .. }: &Arguments) -> anyhow::Result<Measured
     let by_size = bundle.hot.bytes.map(|bytes| bytes as f64 / (plan.rate * log_bytes_per_message));
     let hot_seconds = bundle.hot.age.map(|age| age.as_secs_f64()).or(by_size);
     let least = (bundle.hot.deletion_lag + bundle.ledger_age_max).as_secs_f64();
+    let in_a_bucket = match settings.archive.remote {
+        Some(_) => settings.archive.options.clone(),
+        None => Default::default(),
+    };
     Ok(Measured {
         messages: contents.messages,
         log_bytes_per_message,
         stored_bytes_per_message: contents.stored_bytes as f64 / messages,
         writes_per_upload: sum(|tally| tally.writes) / sum(|tally| tally.uploads),
         reads_per_upload: sum(|tally| tally.reads) / sum(|tally| tally.uploads),
-        upload_bytes: bundle.ledger_bytes_max.min(settings.archive.options.object_bytes_max as u64)
-            as f64,
+        upload_bytes: bundle.ledger_bytes_max.min(in_a_bucket.object_bytes_max as u64) as f64,
         idle_uploads_per_second: tallies.len() as f64 / bundle.ledger_age_max.as_secs_f64(),
         hot_seconds: hot_seconds.map(|seconds| seconds.max(least)),
     })
