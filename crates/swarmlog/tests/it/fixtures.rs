@@ -20,7 +20,12 @@ use crate::wire::{Wire, subscribe};
 const SETTINGS: [&str; 2] =
     ["defaultRetentionTimeInMinutes=-1", "managedLedgerOffloadThresholdInSeconds=0"];
 const SCHEMA: &str = r#"{"type": "AVRO", "schema": "\"long\"", "properties": {"unit": "tokens"}}"#;
-const QUESTIONS: [&str; 11] = [
+/// A message with its metadata, of which the last field is the time of delivery.
+const DUE_IN_2109: &[u8] =
+    b"\0\0\0\x10\x0a\x01p\x10\0\x18\x01\x98\x01\x80\x80\x80\x80\x80\x80\x01later";
+const QUESTIONS: [&str; 13] = [
+    "replay long --key k7",
+    "replay delayed",
     "replay events --jsonl",
     "replay events --key run-1",
     "replay acme/agents/split --jsonl",
@@ -122,7 +127,10 @@ fn add_round(broker: &Broker, round: i64) {
 fn add_a_fixture() {
     let file = fixtures().join(std::env::var("NEW_FIXTURE").unwrap() + ".tar.gz");
     assert!(!file.exists(), "a fixture is never changed");
-    let broker = Broker::start(&SETTINGS);
+    // Objects this small make a catalog and an index of little data.
+    let broker = Broker::start(
+        &[&SETTINGS[..], &["s3ManagedLedgerOffloadMaxBlockSizeInBytes=1024"]].concat(),
+    );
     let operator = Operator::of(&broker);
     operator.write("schema.json", SCHEMA);
     for order in [
@@ -140,6 +148,13 @@ fn add_a_fixture() {
     ] {
         operator.ok(order);
     }
+    for number in 0..40 {
+        let value = format!("{number:0>1100}");
+        operator.ok(&format!("produce long --key k{} --messages {value}", number % 20));
+    }
+    let mut wire = Wire::producer(&broker, "delayed");
+    wire.send_body(0, &DUE_IN_2109.into(), 0);
+    assert!(matches!(wire.answer(), Body::SendReceipt(_)));
     // One round lies in the archive alone, one behind a checkpoint, and one only in the log.
     add_round(&broker, 1);
     broker.flush();
