@@ -25,6 +25,8 @@ const BROKERS: usize = 3;
 const BOOKIES: usize = 4;
 /// So that nearly all is read back from the bucket.
 const HOT_TIME: &str = "managedLedgerOffloadThresholdInSeconds=20";
+/// Full-size caches take many minutes to fill, which would look like a leak, or hide one.
+const CACHES: [&str; 2] = ["archiveCacheSizeMB=8", "managedLedgerCacheSizeMB=8"];
 const RECOVERY_MILLIS: std::ops::Range<u64> = 5..150;
 
 /// Each needs those before it in order to start.
@@ -96,7 +98,7 @@ impl Servers {
             };
             let ports = ["brokerServicePort", "kafkaServicePort", "webServicePort"]
                 .map(|key| format!("{key}={}", free_port()));
-            let node = node.with_bucket(&minio).with(SETTINGS).with(ports).with([
+            let node = node.with_bucket(&minio).with(SETTINGS).with(CACHES).with(ports).with([
                 HOT_TIME,
                 "otlpGrpcPort=",
                 "otlpHttpPort=",

@@ -104,10 +104,15 @@ impl Broker {
         let cap = Rlimit { current: MEMORY_BYTES_MAX, maximum: MEMORY_BYTES_MAX };
         prlimit(Some(Pid::from_child(&process.0)), Resource::Data, cap).unwrap();
         let mut lines = BufReader::new(process.0.stdout.take().unwrap()).lines();
-        let [pulsar, http, kafka] = [(); 3].map(|()| {
+        let mut next_address = || {
             let line = lines.next().unwrap_or_else(|| panic!("{:?}", fs::read_to_string(&log)));
             line.unwrap().split_once("://").unwrap().1.to_owned()
-        });
+        };
+        let (pulsar, http) = (next_address(), next_address());
+        // With a port turned off there may be no third line to wait for.
+        let lacks_one =
+            command.get_args().any(|word| word.as_encoded_bytes().ends_with(b"ServicePort="));
+        let kafka = if lacks_one { String::new() } else { next_address() };
         Self { process, folder, pulsar, http, kafka }
     }
 
