@@ -96,22 +96,37 @@ impl Segment {
         let path = path_of(number);
         let file = open_committed(files, &path, Access::Direct)?;
         let mut segment = Self { number, path, file, salt: 0, shared: OnceLock::new() };
-        let parse = |header| {
+        let parse = |header: &[u8]| {
             let mut reader = Reader::of_block(header, VERSION)?;
             if reader.take(MAGIC.len())? != MAGIC || reader.u32_le()? != number {
                 return Err(Malformed::invalid("it belongs to another file"));
             }
             reader.u32_le()
         };
-        let parsed = parse(Window::new(&segment, 0).bytes(0, SEGMENT_HEADER_BYTES)?);
-        match parsed {
+        let header = Window::new(&segment, 0).bytes(0, SEGMENT_HEADER_BYTES)?.to_vec();
+        let parse_flipped = |bit: usize| {
+            let mut mended = header.clone();
+            mended[bit / 8] ^= 1 << (bit % 8);
+            parse(&mended).ok()
+        };
+        match parse(&header) {
             Ok(salt) => segment.salt = salt,
-            Err(Malformed::Checksum) if segment.infer_salt()? => {
+            Err(Malformed::Checksum) => {
+                // In so few bytes, the checksum tells which bit has flipped.
+                match (0..8 * header.len()).find_map(parse_flipped) {
+                    Some(salt) => segment.salt = salt,
+                    None if segment.infer_salt()? => {}
+                    None => return Err(segment.blame_header(Malformed::Checksum)),
+                }
                 tracing::error!(segment = segment.path, "its header is damaged; going on without");
             }
-            Err(fault) => return Err(fault.within(format_args!("the header of {}", segment.path))),
+            Err(fault) => return Err(segment.blame_header(fault)),
         }
         Ok(segment)
+    }
+
+    fn blame_header(&self, fault: Malformed) -> StoreError {
+        fault.within(format_args!("the header of {}", self.path))
     }
 
     /// Takes the salt with which the bytes at `position` are a frame's header, and returns them.

@@ -44,6 +44,8 @@ pub struct TopicHistory {
     pub is_retired: bool,
     /// What salvages have given up, or jumped over.
     pub lost: OffsetSet,
+    /// Those of them that had not expired, and so must get no receipt when they are sent again.
+    pub given_up: OffsetSet,
     pub is_salvaged: bool,
 }
 
@@ -62,6 +64,7 @@ impl TopicHistory {
             sent: Vec::new(),
             is_retired: false,
             lost: OffsetSet::default(),
+            given_up: OffsetSet::default(),
             is_salvaged: false,
         }
     }
@@ -92,7 +95,7 @@ impl TopicHistory {
         let (name, entry) = (&self.name, &parcel.entry);
         require!(*self.id.get_or_insert(id) == id, "{name} has changed its id");
         require!(crc32c::crc32c(&entry.body) == entry.checksum, "{name} gave a damaged entry");
-        require!(!self.lost.contains(parcel.offset.0), "{name} has used a lost offset again");
+        require!(!self.given_up.contains(parcel.offset.0), "{name} has used a lost offset again");
         self.stored.resize(self.stored.len().max(parcel.span().end.0 as usize), None);
         for (message, offset) in messages_of(entry).into_iter().zip(parcel.offset.0 as usize..) {
             let now = Stored { message, publish_time: entry.publish_time };

@@ -27,6 +27,7 @@ use crate::producer::Producer;
 use crate::{Node, Violation};
 
 const STEPS: u32 = 4000;
+const LONG_JUMP_MILLIS: i64 = 6 * 3600 * 1000;
 const PRODUCERS_MAX: usize = 4;
 const CONSUMERS_MAX: usize = 8;
 const KINDS: [SubscriptionType; 4] = [
@@ -194,6 +195,10 @@ impl World {
     fn restart(&mut self) -> Result<(), Violation> {
         self.node.kill();
         self.producers.clear();
+        // A start takes the wall clock's time, and a day of silence ends a producer's sequence.
+        if self.node.skew_millis > LONG_JUMP_MILLIS {
+            self.direct_clients.iter_mut().for_each(|client| client.start_over(false));
+        }
         (0..self.node.options.bundle_count as usize).for_each(|bundle| self.drop_readers(bundle));
         loop {
             self.summary.restarts += 1;

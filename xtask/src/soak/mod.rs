@@ -1,7 +1,7 @@
 //! `cargo xtask soak`: the real binary under stock clients and random faults, judged from outside.
 //!
-//! The clients check their own histories. In the second half the first broker is no longer killed,
-//! so that a leak would show in it.
+//! The clients check their own histories. So that a leak would show, a cluster's first broker is
+//! never killed, and a single node only in the first half. The second half is gauged.
 
 mod gauge;
 mod servers;
@@ -73,7 +73,7 @@ fn soak(
     let (start, length) = (Instant::now(), Duration::from_secs(60) * minutes);
     while start.elapsed() < length {
         let is_gauged = start.elapsed() > length / 2;
-        let faults = choose(&servers, is_gauged, &mut random);
+        let faults = choose(&servers, is_gauged || kind == Kind::Cluster, &mut random);
         let story = Vec::from_iter(faults.iter().map(Fault::to_string)).join(", and ");
         println!("{:>5} s  {story}", start.elapsed().as_secs());
         faults.iter().try_for_each(|fault| servers.inflict(*fault))?;

@@ -132,6 +132,12 @@ impl<'a> Reconstruction<'a> {
         stores: &Stores,
         faults: &mut Vec<String>,
     ) -> Result<bool, StoreError> {
+        // A broker that knows of no head would take such an archive for another's.
+        let is_used =
+            newest.is_some_and(|it| it.content.tally.heads > 1 || it.head.contents.objects > 0);
+        if is_used && self.state.tiers.head.is_none() && faults.is_empty() {
+            faults.push(format!("a salvage of bundle {} was cut short", self.state.bundle));
+        }
         match self
             .state
             .tiers

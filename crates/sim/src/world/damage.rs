@@ -151,6 +151,9 @@ impl World {
                     "a salvage lost offset {offset} in silence"
                 );
                 topic.lost.set([offset], true);
+                if lacks_changes || lost.iter().any(|span| span.contains(Offset(offset))) {
+                    topic.given_up.set([offset], true);
+                }
             }
             topic.is_salvaged = true;
             if lacks_changes || !lost.is_empty() {
@@ -158,7 +161,11 @@ impl World {
                     .get_mut(index)
                     .into_iter()
                     .for_each(|it| it.start_over(lacks_changes));
-                self.operator.forget(topic.id, lacks_changes);
+            }
+            // A chain's value where retention has cut it lies in the first block alone.
+            let faults = || reports.iter().flat_map(|it| &it.faults);
+            if lacks_changes || !lost.is_empty() || faults().any(|it| it.contains("object data/")) {
+                self.operator.forget(&topic.name, lacks_changes);
             }
             let own =
                 self.subscriptions.iter_mut().filter(|one| one.topic == index && lacks_changes);

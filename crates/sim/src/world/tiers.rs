@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use swarmlog_archive::{Archive, Attestation, MemoryBucket};
-use swarmlog_model::{BundleId, Command, Deletion, Event, Offset, RequestId, SessionId, TopicId};
+use swarmlog_model::{
+    BundleId, Command, Deletion, Event, Offset, RequestId, SessionId, TopicId, TopicName,
+};
 
 use super::World;
 use crate::{Violation, require};
@@ -31,8 +33,8 @@ pub struct Operator {
 
 impl Operator {
     /// After a salvage that has changed the topic's history, and perhaps undone deletions.
-    pub fn forget(&mut self, topic: Option<TopicId>, lacks_changes: bool) {
-        self.digest.retain(|one| Some(one.topic) != topic);
+    pub fn forget(&mut self, topic: &TopicName, lacks_changes: bool) {
+        self.digest.retain(|one| one.name != *topic);
         self.deleted.retain(|_| !lacks_changes);
     }
 

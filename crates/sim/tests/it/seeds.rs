@@ -11,6 +11,14 @@ fn a_seed_replays_exactly() {
     assert_ne!(run(2).trace_hash, first.trace_hash);
 }
 
+/// Each has found a fault in salvage or recovery. They lose their point when the simulator changes.
+#[test]
+fn a_salvage_that_is_cut_short_and_a_spoilt_header_are_got_over() {
+    for seed in [14_141, 21_731] {
+        assert!(simulate(seed, Plant::Nothing, false).unwrap().damages > 0);
+    }
+}
+
 fn is_caught(plant: Plant, words: &str) -> bool {
     (0..30).filter_map(|seed| simulate(seed, plant, false).err()).any(|found| found.contains(words))
 }
