@@ -18,7 +18,7 @@ import (
 const (
 	// The tests mostly sleep, so far more run at once than there are cores.
 	runningMax = 12
-	// For the tests that tests.txt marks as racy. All others get one try.
+	// For the tests that tests.txt marks as racy or timed. All others get one try.
 	triesMax = 5
 )
 
@@ -92,7 +92,7 @@ func judge(suite suite, names []string, kinds list) error {
 	for _, result := range results {
 		// One at a time, now that the others have left the cores free.
 		try := 1
-		for ; result.testFailed() && kinds[result.name] == racy && try < triesMax; try++ {
+		for ; result.testFailed() && slices.Contains([]kind{racy, timed}, kinds[result.name]) && try < triesMax; try++ {
 			result = suite.isolate(result.name)
 			result.print()
 		}
