@@ -175,7 +175,7 @@ pub fn restore_from_a_single_node(stage: &mut Stage) -> Result<()> {
 
 /// An object is lost, and later messages are only on the bookies, in a ledger that is still open.
 pub fn salvage(stage: &mut Stage) -> Result<()> {
-    let node = stage.archiving(stage.node()).with([NO_HOT_COPY, "archivePrefix=salvage"]);
+    let node = stage.archiving(stage.node()).with([NO_HOT_COPY]);
     let salvage = |words| Ran::of(&mut node.command(words), "");
     let fleet = Fleet::start(node.clone(), 1)?;
     fleet.run(0, "produce events", &lines(0..100))?.output()?;
@@ -183,7 +183,7 @@ pub fn salvage(stage: &mut Stage) -> Result<()> {
     fleet.run(0, "produce events", &lines(100..200))?.output()?;
     salvage(&["salvage"])?.failed_with("stop every broker")?;
     for object in node.objects()? {
-        fs::remove_dir_all(stage.minio.bucket_folder(BUCKET).join("salvage").join(object.key))?;
+        fs::remove_dir_all(stage.minio.bucket_folder(BUCKET).join(object.key))?;
     }
     drop(fleet);
 
