@@ -49,6 +49,9 @@ impl Kafka {
         let (mut producers, mut consumers) = (shared.clone(), shared);
         producers
             .set("enable.idempotence", "true")
+            // Kafka takes any sequence from a producer that it does not know. So a leader that has
+            // just become ready would store a second request, and librdkafka count the first as well.
+            .set("max.in.flight", "1")
             // As the Java client's.
             .set("partitioner", "murmur2_random")
             .set("compression.type", if config.compresses { "lz4" } else { "none" })

@@ -15,6 +15,8 @@ mod endings;
 mod groups;
 mod letters;
 mod login;
+#[cfg(feature = "kafka")]
+mod new_leader;
 mod outage;
 mod refusals;
 mod sending;
