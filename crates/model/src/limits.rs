@@ -12,6 +12,7 @@ pub const COMMAND_IDS_MAX: usize = 100_000;
 /// Of each, on one broker.
 pub const TENANTS_MAX: usize = 10_000;
 pub const NAMESPACES_MAX: usize = 10_000;
+pub const NAMESPACE_BUNDLES_MAX: u32 = 128;
 pub const NAMESPACE_PARTITIONS_MAX: u32 = 500_000;
 /// So that one tenant's admin cannot use them all up.
 pub const TENANT_NAMESPACES_MAX: usize = 256;

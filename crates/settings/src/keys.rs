@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use swarmlog_broker::CacheBudget;
-use swarmlog_model::limits::{MESSAGE_BYTES_MAX, PARTITIONS_MAX};
+use swarmlog_model::limits::{MESSAGE_BYTES_MAX, NAMESPACE_BUNDLES_MAX, PARTITIONS_MAX};
 
 use self::Handling::{Unsupported, Value, ValueOrEmpty};
 use super::values::{
@@ -69,7 +69,7 @@ pub const KEYS: &[(&str, Handling)] = &[
     ),
     (
         "defaultNumberOfNamespaceBundles",
-        Value(set!(server.namespace_bundles, |text| number(text, 1..=1024))),
+        Value(set!(server.namespace_bundles, |text| number(text, 1..=NAMESPACE_BUNDLES_MAX))),
     ),
     ("journalSyncData", Value(set!(syncs_journal, flag))),
     ("diskReserveMB", Value(set!(disk_reserve_bytes, |text| megabytes(text, 0).map(Some)))),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use serde_json::{Map, Value, json};
+use swarmlog_model::limits::NAMESPACE_BUNDLES_MAX;
 use swarmlog_model::{Query, Right, SubscriptionName};
 
 use super::call::{Call, Failure, Outcome, done, show};
@@ -10,8 +11,6 @@ use super::permissions::parse_actions;
 use super::policies::{Policy, inherited, typed};
 use super::schema_policies;
 use crate::rules::{Rules, Subject};
-
-const BUNDLES_MAX: u32 = 128;
 
 /// The fields of Pulsar's `Policies` that hold what is enforced here.
 const FIELDS: [(&str, Policy); 8] = [
@@ -125,8 +124,10 @@ fn parse_bundles(value: &Value) -> Outcome<Option<u32>> {
         .unwrap_or(by_boundaries as i64)
     {
         0 => Ok(None),
-        count if (1..=BUNDLES_MAX.into()).contains(&count) => Ok(Some(count as u32)),
-        _ => Err(Failure::refused(format!("a namespace can have from 1 to {BUNDLES_MAX} bundles"))),
+        count if (1..=NAMESPACE_BUNDLES_MAX.into()).contains(&count) => Ok(Some(count as u32)),
+        _ => Err(Failure::refused(format!(
+            "a namespace can have from 1 to {NAMESPACE_BUNDLES_MAX} bundles"
+        ))),
     }
 }
 
