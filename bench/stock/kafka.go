@@ -18,9 +18,11 @@ const kafkaTimeout = time.Minute
 var kafkaShapes = map[string]struct {
 	partitions int32
 	linger     time.Duration
+	codec      kgo.CompressionCodec
 }{
-	"traces": {16, 15 * time.Millisecond},
-	"keyed":  {1000, time.Millisecond},
+	"traces":  {16, 15 * time.Millisecond, kgo.ZstdCompression()},
+	"keyed":   {1000, time.Millisecond, kgo.ZstdCompression()},
+	"latency": {1, 0, kgo.NoCompression()},
 }
 
 // startKafka makes the topics, joins a group, and then begins to send. It all runs until the
@@ -33,7 +35,7 @@ func (l *load) startKafka(ctx context.Context) error {
 		kgo.BrokerMaxWriteBytes(1<<20),
 		kgo.ProducerBatchMaxBytes(128<<10),
 		kgo.ProducerLinger(kafkaShapes[l.workload].linger),
-		kgo.ProducerBatchCompression(kgo.ZstdCompression()),
+		kgo.ProducerBatchCompression(kafkaShapes[l.workload].codec),
 		kgo.RecordDeliveryTimeout(kafkaTimeout),
 		kgo.WithHooks(l),
 	)

@@ -40,7 +40,7 @@ type delivery struct {
 }
 
 func newLoad(s settings, fail context.CancelCauseFunc) (*load, error) {
-	payloads, err := readPayloads(s.corpus, s.isKafka())
+	payloads, err := readPayloads(s.corpus, s.workload == "traces" || s.workload == "keyed")
 	if err != nil {
 		return nil, fmt.Errorf("cannot use %s: %w", s.corpus, err)
 	}

@@ -1,7 +1,7 @@
 // Stock loads a Pulsar or Kafka broker through a stock Go client, so that `swarmlog bench` is not
 // the only witness to a figure. It takes the same flags, and prints the same JSON.
 //
-//	stock batched|single|latency|traces|keyed --corpus FILE.jsonl [flags]
+//	stock batched|single|latency|topics|traces|keyed --corpus FILE.jsonl [flags]
 //
 // It also has the steps of `cargo xtask bench delayed`, `holes` and `stalled`, with JSON of their own.
 package main
@@ -18,6 +18,7 @@ import (
 
 type settings struct {
 	workload         string
+	protocol         string
 	url, kafkaURL    string
 	corpus           string
 	warmup, duration time.Duration
@@ -29,8 +30,7 @@ type settings struct {
 }
 
 func (s settings) isKafka() bool {
-	_, found := kafkaShapes[s.workload]
-	return found
+	return s.protocol == "kafka"
 }
 
 var steps = map[string]func(settings) (any, error){
@@ -87,16 +87,18 @@ func parse(arguments []string) (settings, error) {
 		s.topics, s.rate = 1, 10_000
 	case "latency":
 		s.rate = 2000
+	case "topics":
+		s.topics = 10_000
 	case "traces", "keyed":
 		ownProtocol, s.topics = "kafka", 1
 	default:
-		return s, errors.New("the first argument must be batched, single, latency, traces or keyed")
+		return s, errors.New("the first argument must be batched, single, latency, topics, traces or keyed")
 	}
 
 	flags := flag.NewFlagSet("stock", flag.ExitOnError)
 	flags.StringVar(&s.url, "url", "pulsar://127.0.0.1:6650", "the broker, for Pulsar's protocol")
 	flags.StringVar(&s.kafkaURL, "kafka-url", "127.0.0.1:9092", "the broker, for Kafka's protocol")
-	protocol := flags.String("protocol", ownProtocol, "each workload runs in only one")
+	flags.StringVar(&s.protocol, "protocol", ownProtocol, "pulsar or kafka; only latency has both")
 	flags.StringVar(&s.corpus, "corpus", "", "the JSON lines to cut payloads from (required)")
 	warmup := flags.Float64("warmup", 3, "seconds of load before the measurement")
 	duration := flags.Float64("duration", 15, "seconds measured")
@@ -110,7 +112,7 @@ func parse(arguments []string) (settings, error) {
 	if err := flags.Parse(arguments[1:]); err != nil {
 		return s, err
 	}
-	if *protocol != ownProtocol {
+	if _, hasShape := kafkaShapes[s.workload]; s.protocol != ownProtocol && !(s.isKafka() && hasShape) {
 		return s, fmt.Errorf("%s runs only with --protocol %s here", s.workload, ownProtocol)
 	}
 	if s.corpus == "" || s.topics < 1 || *duration <= 0 {

@@ -1,8 +1,10 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/apache/pulsar-client-go/pulsar"
@@ -13,6 +15,10 @@ const (
 	// In flight over all topics. Batches need room to fill while earlier ones await receipts.
 	singlesInFlight = 4_000
 	batchedInFlight = 32_000
+	// In the receiver queues of all topics.
+	queuedMax = 40_000
+	// Topics that are set up at once.
+	connectingMax = 100
 )
 
 func newPulsarClient(url string) (pulsar.Client, error) {
@@ -32,18 +38,29 @@ func (l *load) startPulsar(ctx context.Context) error {
 	}
 
 	producers, consumers := make([]pulsar.Producer, l.topics), make([]pulsar.Consumer, l.topics)
-	for i := range l.topics {
+	connect := func(i int) (err error) {
 		topic := l.topicName(i)
 		consumers[i], err = receiving.Subscribe(pulsar.ConsumerOptions{
-			Topic: topic, SubscriptionName: "bench", ReceiverQueueSize: 10_000,
-			MessageChannel: make(chan pulsar.ConsumerMessage, 1000),
+			Topic: topic, SubscriptionName: "bench", ReceiverQueueSize: max(queuedMax/l.topics, 100),
+			MessageChannel: make(chan pulsar.ConsumerMessage, max(queuedMax/10/l.topics, 10)),
 		})
-		if err != nil {
-			return err
+		if err == nil {
+			producers[i], err = sending.CreateProducer(l.producerOptions(topic))
 		}
-		if producers[i], err = sending.CreateProducer(l.producerOptions(topic)); err != nil {
-			return err
-		}
+		return err
+	}
+	var connecting sync.WaitGroup
+	failures := make([]error, connectingMax)
+	for first := range connectingMax {
+		connecting.Go(func() {
+			for i := first; i < l.topics && failures[first] == nil; i += connectingMax {
+				failures[first] = connect(i)
+			}
+		})
+	}
+	connecting.Wait()
+	if err := cmp.Or(failures...); err != nil {
+		return err
 	}
 
 	l.epoch = time.Now()

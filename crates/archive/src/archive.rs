@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use parking_lot::Mutex;
@@ -56,7 +57,7 @@ impl Default for ArchiveOptions {
 impl ArchiveOptions {
     /// Where a request costs nothing, smaller objects save memory.
     pub fn suit_a_directory(&mut self) {
-        (self.object_bytes_max, self.object_bytes_per_topic) = (DIRECTORY_OBJECT_BYTES, 16 << 10);
+        (self.object_bytes_max, self.object_bytes_per_topic) = (DIRECTORY_OBJECT_BYTES, 8 << 10);
     }
 
     pub(crate) fn object_bytes_for(&self, topics: usize) -> usize {
@@ -88,6 +89,11 @@ impl Archive {
 
     pub fn traffic(&self) -> &Traffic {
         &self.shelf.traffic
+    }
+
+    /// Read-ahead at full speed would come in bursts that take every core, however slow its reader.
+    pub fn pace_read_ahead(&self, bytes_per_second: u64) {
+        self.cache.bytes_per_second.store(bytes_per_second, Ordering::Relaxed);
     }
 
     /// The bundles that have archived something, in order.

@@ -5,13 +5,14 @@
 
 use std::cell::RefCell;
 
-use bytes::{BufMut, Bytes};
-use swarmlog_model::encoding::{Malformed, Reader, Writer, put_block};
+use bytes::{Buf, BufMut, Bytes};
+use swarmlog_model::encoding::{Malformed, Reader, Writer, checksum};
 use swarmlog_model::limits::MESSAGE_BYTES_MAX;
 use swarmlog_model::{Extent, Mark, Parcel, Reach, TopicId, UnixMillis};
 use zstd::bulk::{Compressor, Decompressor};
 
 use crate::page::{Row, VERSION};
+use crate::spares::Spares;
 
 /// Agent traffic compresses half as well again at this size as at 128 KiB.
 pub(crate) const BLOCK_BYTES: usize = 1 << 20;
@@ -100,46 +101,63 @@ impl Standing {
 pub(crate) struct Draft {
     before: Standing,
     extent: Extent,
-    plain: Vec<u8>,
+    /// The entries, behind room for the header, so that sealing need not copy them.
+    buffer: Vec<u8>,
     compressed_by_producers: usize,
 }
 
 impl Draft {
     pub fn new(before: Standing, first: &LoggedEntry) -> Self {
         let extent = first.extent_after(before.reach);
-        Self { before, extent, plain: Vec::new(), compressed_by_producers: 0 }
+        Self { before, extent, buffer: vec![0; HEADER_BYTES_MAX], compressed_by_producers: 0 }
     }
 
     pub fn size(&self) -> usize {
-        self.plain.len()
+        self.buffer.len() - HEADER_BYTES_MAX
     }
 
     /// Adds the entry that follows `standing`, and moves that on.
-    pub fn push(&mut self, standing: &mut Standing, entry: &LoggedEntry) {
-        standing.pass(entry, &mut self.plain);
+    pub fn push(&mut self, standing: &mut Standing, entry: &LoggedEntry, spares: &mut Spares) {
+        spares.make_room(&mut self.buffer, entry.body.len());
+        standing.pass(entry, &mut self.buffer);
         self.extent.reach = standing.reach;
         if entry.parcel.entry.is_compressed {
             self.compressed_by_producers += entry.body.len();
         }
     }
 
-    pub fn seal(self, topic: TopicId) -> (Extent, Vec<u8>) {
-        let is_worth_trying = self.compressed_by_producers < self.plain.len() / 4 * 3;
-        let compress = |zstd: &mut Option<Compressor>| zstd.as_mut()?.compress(&self.plain).ok();
-        let compressed = is_worth_trying.then(|| COMPRESSOR.with_borrow_mut(compress)).flatten();
-        let (codec, payload) = match &compressed {
-            Some(compressed) if compressed.len() < self.plain.len() => (ZSTD, compressed),
-            _ => (UNCOMPRESSED, &self.plain),
-        };
-        let mut piece = Vec::with_capacity(HEADER_BYTES_MAX + payload.len());
-        put_block(&mut piece, VERSION, |out| {
-            out.put_number(topic.0);
-            self.before.encode(out);
-            out.put_u8(codec);
-            out.put_count(self.plain.len());
-            out.put_slice(payload);
-        });
+    pub fn seal(self, topic: TopicId, spares: &mut Spares) -> (Extent, Bytes) {
+        let (size, compressed) = (self.size(), self.compressed());
+        let mut header = Vec::with_capacity(HEADER_BYTES_MAX);
+        header.put_u8(VERSION);
+        header.put_number(topic.0);
+        self.before.encode(&mut header);
+        header.put_u8(if compressed.is_some() { ZSTD } else { UNCOMPRESSED });
+        header.put_count(size);
+
+        let mut buffer = self.buffer;
+        if let Some(compressed) = compressed {
+            let room = Vec::with_capacity(HEADER_BYTES_MAX + compressed.len() + size_of::<u32>());
+            spares.take_back(std::mem::replace(&mut buffer, room).into());
+            buffer.put_bytes(0, HEADER_BYTES_MAX);
+            buffer.put_slice(&compressed);
+        }
+        let start = HEADER_BYTES_MAX - header.len();
+        buffer[start..HEADER_BYTES_MAX].copy_from_slice(&header);
+        buffer.reserve_exact(size_of::<u32>());
+        buffer.put_u32_le(checksum(&buffer[start..]));
+        let mut piece = Bytes::from(buffer);
+        piece.advance(start);
         (self.extent, piece)
+    }
+
+    /// `None` if that gains nothing.
+    fn compressed(&self) -> Option<Vec<u8>> {
+        let plain = &self.buffer[HEADER_BYTES_MAX..];
+        let is_worth_trying = self.compressed_by_producers < plain.len() / 4 * 3;
+        let compress = |zstd: &mut Option<Compressor>| zstd.as_mut()?.compress(plain).ok();
+        let compressed = is_worth_trying.then(|| COMPRESSOR.with_borrow_mut(compress))??;
+        Some(compressed).filter(|compressed| compressed.len() < plain.len())
     }
 }
 

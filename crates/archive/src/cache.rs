@@ -2,6 +2,7 @@
 //! they are asked for, and what has been read goes before what was read ahead.
 
 use std::collections::BTreeMap;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
@@ -80,11 +81,13 @@ pub(crate) struct Cache {
     limit: usize,
     slots: Mutex<Slots>,
     spawn: Spawn,
+    /// For each request that reads ahead.
+    pub bytes_per_second: AtomicU64,
 }
 
 impl Cache {
     pub fn new(shelf: Arc<Shelf>, limit: usize, spawn: Spawn) -> Self {
-        Self { shelf, limit, slots: Mutex::default(), spawn }
+        Self { shelf, limit, slots: Mutex::default(), spawn, bytes_per_second: u64::MAX.into() }
     }
 
     /// Returns a piece's bytes, unchecked.
@@ -97,7 +100,7 @@ impl Cache {
         slots.insert((bundle, place), cell.clone(), None, self.limit);
         drop(slots);
         if known.is_none() {
-            load(&self.shelf, bundle, &[(place, cell.clone())]);
+            load(&self.shelf, bundle, &[(place, cell.clone())], None);
         }
         match cell.wait().clone() {
             // It shared a request with others, and may itself be sound.
@@ -147,16 +150,17 @@ impl Cache {
             slots.insert((bundle, *place), cell.clone(), Some(Instant::now()), self.limit);
         }
         drop(slots);
-        let shelf = self.shelf.clone();
-        (self.spawn)(Box::new(move || load(&shelf, bundle, &wanted)));
+        let (shelf, bytes_per_second) =
+            (self.shelf.clone(), self.bytes_per_second.load(Ordering::Relaxed));
+        (self.spawn)(Box::new(move || load(&shelf, bundle, &wanted, Some(bytes_per_second))));
     }
 }
 
-fn load(shelf: &Shelf, bundle: BundleId, wanted: &[(Place, Cell)]) {
+fn load(shelf: &Shelf, bundle: BundleId, wanted: &[(Place, Cell)], bytes_per_second: Option<u64>) {
     let (places, cells): (Vec<_>, Vec<_>) = wanted.iter().cloned().unzip();
     let mut cells = cells.into_iter();
     let fill = move |piece| drop(cells.next().map(|cell| cell.set(Ok(piece))));
-    if let Err(error) = shelf.get_pieces(bundle, &places, Box::new(fill)) {
+    if let Err(error) = shelf.get_pieces(bundle, &places, bytes_per_second, Box::new(fill)) {
         wanted.iter().for_each(|(_, cell)| drop(cell.set(Err(error.clone()))));
     }
 }

@@ -10,10 +10,11 @@ use crate::block::{BLOCK_BYTES, Block, Draft, LoggedEntry, Standing};
 use crate::keys::ObjectId;
 use crate::node::{Branch, Contents};
 use crate::page::{Assembly, Row, decode_table, encode_table, open_trailer, size_by};
+use crate::spares::Spares;
 
 #[derive(Default)]
 struct TopicBlocks {
-    sealed: Vec<(Extent, Vec<u8>)>,
+    sealed: Vec<(Extent, Bytes)>,
     draft: Option<Draft>,
 }
 
@@ -24,6 +25,7 @@ pub(crate) struct DataWriter {
     /// Drafts count in full, and sealed blocks as they will be stored.
     pub held_bytes: usize,
     contents: Contents,
+    pub spares: Spares,
 }
 
 impl DataWriter {
@@ -40,11 +42,11 @@ impl DataWriter {
         let blocks = self.topics.entry(topic).or_default();
         let draft = blocks.draft.get_or_insert_with(|| Draft::new(*standing, entry));
         self.held_bytes -= draft.size();
-        draft.push(standing, entry);
+        draft.push(standing, entry, &mut self.spares);
         self.held_bytes += draft.size();
         self.contents.messages += u64::from(entry.parcel.entry.count);
         self.contents.log_bytes += u64::from(entry.log_bytes);
-        // Sealed before the next entry of this size would double the draft's buffer.
+        // Sealed before the next entry of this size would outgrow the draft's buffer.
         if draft.size() + entry.body.len() >= BLOCK_BYTES {
             self.seal(topic);
         }
@@ -55,16 +57,18 @@ impl DataWriter {
             && let Some(draft) = blocks.draft.take()
         {
             self.held_bytes -= draft.size();
-            let (extent, piece) = draft.seal(topic);
+            let (extent, piece) = draft.seal(topic, &mut self.spares);
             self.held_bytes += piece.len();
             blocks.sealed.push((extent, piece));
         }
     }
 
-    pub fn finish(self, bundle: BundleId, id: ObjectId) -> (Branch, Vec<Bytes>) {
+    /// Leaves it empty, for the next object.
+    pub fn finish(&mut self, bundle: BundleId, id: ObjectId) -> (Branch, Vec<Bytes>) {
         let (mut assembly, mut table) = (Assembly::new(id), Vec::new());
-        for (topic, TopicBlocks { sealed, draft }) in self.topics {
-            let blocks = sealed.into_iter().chain(draft.map(|draft| draft.seal(topic)));
+        for (topic, TopicBlocks { sealed, draft }) in std::mem::take(&mut self.topics) {
+            let last = draft.map(|draft| draft.seal(topic, &mut self.spares));
+            let blocks = sealed.into_iter().chain(last);
             let add = |(extent, piece)| Row { extent, is_block: true, place: assembly.add(piece) };
             let page = [(topic, blocks.map(add).collect::<Vec<_>>())];
             // A quiet topic's one block is pointed to directly, which saves its reader a request.
@@ -77,6 +81,7 @@ impl DataWriter {
         let assembled = assembly.finish(bundle, |out| encode_table(&table, out));
         let trailer = assembled.trailer;
         let contents = Contents { objects: 1, stored_bytes: size_by(trailer), ..self.contents };
+        (self.held_bytes, self.contents) = Default::default();
         let rows = table.into_iter().map(|(topic, rows)| (topic, rows[0])).collect();
         (Branch::new(trailer, 0, contents, rows), assembled.chunks)
     }

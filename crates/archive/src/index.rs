@@ -7,6 +7,7 @@
 mod find;
 mod gather;
 mod shard;
+mod term_table;
 
 use std::collections::BTreeMap;
 
@@ -14,7 +15,7 @@ use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
 use swarmlog_model::{Offset, Span, TermHash, TopicId};
 
 pub(crate) use self::gather::Gatherer;
-pub(crate) use self::shard::{Fence, Shard};
+pub(crate) use self::shard::{Fence, Shard, ShardWriter};
 use crate::page::{Place, VERSION, size_by};
 
 /// The term may be in the entries from `start` to `end`. Those of one term do not overlap.

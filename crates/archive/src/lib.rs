@@ -25,6 +25,7 @@ mod read;
 mod remains;
 mod shelf;
 mod snapshot;
+mod spares;
 mod transaction;
 mod verify;
 

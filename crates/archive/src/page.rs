@@ -149,7 +149,8 @@ impl Assembly {
         Self { id, chunks: Vec::new(), joined: Vec::new(), size: 0 }
     }
 
-    pub fn add(&mut self, piece: Vec<u8>) -> Place {
+    pub fn add(&mut self, piece: impl Into<Bytes>) -> Place {
+        let piece = piece.into();
         let (start, length, checksum) = (self.size, piece.len() as u32, checksum_of(&piece));
         self.size += u64::from(length);
         let is_large = piece.len() >= CHUNK_BYTES_MIN;
@@ -157,8 +158,8 @@ impl Assembly {
             self.chunks.push(std::mem::take(&mut self.joined).into());
         }
         match is_large {
-            true => self.chunks.push(piece.into()),
-            false => self.joined.extend(piece),
+            true => self.chunks.push(piece),
+            false => self.joined.extend_from_slice(&piece),
         }
         Place { object: self.id, start, length, checksum }
     }

@@ -105,14 +105,20 @@ impl Shelf {
         &self,
         bundle: BundleId,
         places: &[Place],
+        bytes_per_second: Option<u64>,
         take: TakePiece,
     ) -> Result<(), StoreError> {
         let (first, end) = (places[0], places[places.len() - 1].end());
         let (key, lengths) =
             (first.object.key(bundle), places.iter().map(|one| one.length as usize));
         self.check_range(&key, &(first.start..end))?;
-        let got =
-            self.bucket.get_pieces(&self.full_key(&key), first.start, lengths.collect(), take);
+        let got = self.bucket.get_pieces(
+            &self.full_key(&key),
+            first.start,
+            lengths.collect(),
+            bytes_per_second,
+            take,
+        );
         self.count(&self.traffic.gets, got)?;
         self.traffic.bytes_read.fetch_add(end - first.start, Ordering::Relaxed);
         Ok(())

@@ -113,8 +113,10 @@ impl<'a> Transaction<'a> {
         if self.gatherer.postings() >= shard_postings(options) {
             self.index_gathered()?;
         }
-        if self.writer.held_bytes >= options.object_bytes_for(self.writer.topic_count()) {
-            self.upload_gathered()?;
+        let object_bytes = options.object_bytes_for(self.writer.topic_count());
+        match object_bytes.saturating_sub(self.writer.held_bytes) {
+            0 => self.upload_gathered()?,
+            bytes_left => self.writer.spares.keep_for(bytes_left),
         }
         Ok(())
     }
@@ -126,7 +128,7 @@ impl<'a> Transaction<'a> {
 
     fn upload_gathered(&mut self) -> Result<(), StoreError> {
         if !self.writer.is_empty() {
-            self.content.children.push(self.uploads.put_data(std::mem::take(&mut self.writer))?);
+            self.content.children.push(self.uploads.put_data(&mut self.writer)?);
             self.uploads.tally.uploads += 1;
         }
         Ok(())
@@ -145,6 +147,7 @@ impl<'a> Transaction<'a> {
 
     pub fn finish(mut self) -> Result<Commit, StoreError> {
         self.upload_gathered()?;
+        self.writer = DataWriter::default();
         self.index_gathered()?;
         pack::pack(&mut self.uploads, &mut self.content.children)?;
         let HeadContent { children, snapshot, .. } = &self.content;

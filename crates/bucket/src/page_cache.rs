@@ -2,7 +2,7 @@
 //!
 //! This is only advice: a refusal costs nothing but memory, so none is reported.
 
-pub use system::{forget, read_no_further};
+pub use system::{bypass, forget, read_no_further};
 
 #[cfg(target_os = "linux")]
 mod system {
@@ -10,7 +10,12 @@ mod system {
     use std::num::NonZeroU64;
     use std::ops::Range;
 
-    use rustix::fs::{Advice, fadvise};
+    use rustix::fs::{Advice, OFlags, fadvise, fcntl_setfl};
+
+    /// Turns direct I/O on or off. Returns whether the file system agrees.
+    pub fn bypass(file: &File, is_on: bool) -> bool {
+        fcntl_setfl(file, if is_on { OFlags::DIRECT } else { OFlags::empty() }).is_ok()
+    }
 
     /// What the kernel read ahead would lie outside the range that we forget.
     pub fn read_no_further(file: &File) {
@@ -31,6 +36,10 @@ mod system {
 mod system {
     use std::fs::File;
     use std::ops::Range;
+
+    pub fn bypass(_: &File, _: bool) -> bool {
+        false
+    }
 
     pub fn read_no_further(_: &File) {}
 

@@ -121,10 +121,15 @@ impl Segments {
                 }
                 runs => runs,
             };
-            for run in runs? {
+            let runs = runs?;
+            if runs.is_empty() {
+                continue;
+            }
+            let segment = self.segment(number)?;
+            let mut window = Window::new(&segment, READ_BYTES_MAX);
+            for run in runs {
                 let start = run.start.max(if number == first { first_position } else { 0 });
-                if walk_run(&*self.segment(number)?, ledger, start..run.end, &mut visit)?.is_break()
-                {
+                if walk_run(&segment, &mut window, ledger, start..run.end, &mut visit)?.is_break() {
                     return Ok(());
                 }
             }
@@ -173,11 +178,12 @@ impl Segments {
 
 fn walk_run(
     segment: &Segment,
+    window: &mut Window,
     ledger: LedgerId,
     Range { start: mut position, end }: Range<usize>,
     mut visit: impl FnMut(Met) -> Result<ControlFlow<()>, StoreError>,
 ) -> Result<ControlFlow<()>, StoreError> {
-    let mut window = Window::new(segment, end.saturating_sub(position).min(READ_BYTES_MAX));
+    window.confine(end);
     while position < end {
         let Some(header) = window.header(position)? else {
             _ = visit(Met::Hole(segment.damage_at(position)))?;

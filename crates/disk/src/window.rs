@@ -12,6 +12,7 @@ use crate::segment::{FRAME_HEADER_BYTES, FrameHeader, Segment};
 pub(crate) struct Window<'a> {
     segment: &'a Segment,
     read_ahead: usize,
+    end: usize,
     buffer: AlignedBuffer,
     start: usize,
     filled: usize,
@@ -19,16 +20,32 @@ pub(crate) struct Window<'a> {
 
 impl<'a> Window<'a> {
     pub fn new(segment: &'a Segment, read_ahead: usize) -> Self {
-        Self { segment, read_ahead, buffer: AlignedBuffer::default(), start: 0, filled: 0 }
+        Self {
+            segment,
+            read_ahead,
+            end: usize::MAX,
+            buffer: AlignedBuffer::default(),
+            start: 0,
+            filled: 0,
+        }
+    }
+
+    /// From now on nothing is read ahead beyond `end`.
+    pub fn confine(&mut self, end: usize) {
+        self.end = end;
     }
 
     /// Returns fewer than `length` bytes only where the file ends.
     pub fn bytes(&mut self, position: usize, length: usize) -> Result<&[u8], StoreError> {
         if position < self.start || position + length > self.start + self.filled {
             self.start = block_start(position);
-            let wanted = block_end(position + length.max(self.read_ahead)) - self.start;
+            let ahead = self.read_ahead.min(self.end.saturating_sub(position));
+            let wanted = block_end(position + length.max(ahead)) - self.start;
             if self.buffer.len() < wanted {
-                self.buffer = AlignedBuffer::new(wanted);
+                // Growing at once to what is read ahead spares a series of ever larger buffers.
+                let is_growing = !self.buffer.is_empty();
+                let size = if is_growing { self.read_ahead + BLOCK_BYTES } else { 0 };
+                self.buffer = AlignedBuffer::new(wanted.max(size));
             }
             self.filled = 0;
             let read = self.segment.file.read_at(&mut self.buffer[..wanted], self.start as u64);

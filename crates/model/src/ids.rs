@@ -111,7 +111,7 @@ impl Sub<Duration> for UnixMillis {
 }
 
 /// The offsets from `start` up to, but not including, `end`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Span {
     pub start: Offset,
     pub end: Offset,

@@ -244,12 +244,14 @@ pub trait Bucket: fmt::Display + Send + Sync {
     fn get(&self, key: &str, range: Range<u64>) -> Result<Bytes, StoreError>;
 
     /// As [`Self::get`], for pieces that lie end to end from `start`. Each has a buffer of its own,
-    /// and is handed on as soon as it has arrived.
+    /// and is handed on as soon as it has arrived. A remote bucket takes them no faster than the
+    /// rate.
     fn get_pieces(
         &self,
         key: &str,
         mut start: u64,
         lengths: Vec<usize>,
+        _bytes_per_second: Option<u64>,
         mut take: TakePiece,
     ) -> Result<(), StoreError> {
         for length in lengths {

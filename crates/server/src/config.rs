@@ -124,6 +124,12 @@ impl Config {
         }
     }
 
+    /// With no round trips to overlap, a second upload needs cores to be worth its memory.
+    pub fn upload_to_a_directory(&mut self) {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        self.uploads_max = if cores > 2 { 2 } else { 1 };
+    }
+
     pub fn close_ports(&mut self) {
         [self.pulsar_port, self.http_port, self.kafka_port] = [None; 3];
         [self.pulsar_tls_port, self.http_tls_port, self.kafka_tls_port] = [None; 3];

@@ -85,9 +85,6 @@ impl Governor {
 
     /// Blocks until bytes that were read may go to their consumer.
     pub fn admit(&self, bytes: usize) {
-        if bytes == 0 {
-            return;
-        }
         self.cold_bytes.fetch_add(bytes as u64, Relaxed);
         let mut pace = self.pace.lock();
         let now = Instant::now();

@@ -1,6 +1,7 @@
 //! Runs each of the bundles' jobs on the threads of its lane.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use swarmlog_broker::{Job, Lane, Outcome, Stores};
 
@@ -32,7 +33,10 @@ impl Lanes {
         let (lane, governor) = (job.lane(), self.governor.clone());
         let work = move || {
             let outcome = job.run(&stores);
-            governor.admit(outcome.cold_bytes());
+            if let cold_bytes @ 1.. = outcome.cold_bytes() {
+                governor.admit(cold_bytes);
+                stores.archive.pace_read_ahead(governor.limit.load(Ordering::Relaxed));
+            }
             done(outcome);
         };
         match lane {

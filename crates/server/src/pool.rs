@@ -2,17 +2,7 @@
 
 use tokio::runtime::{Builder, Runtime};
 
-/// A tenth of a normal thread's share under contention: low, but never starved.
-#[cfg(target_os = "linux")]
-const NICENESS: i32 = 10;
-
-/// Lowers the calling thread's priority, on systems where threads have their own.
-pub fn lower_priority() {
-    #[cfg(target_os = "linux")]
-    if let Err(error) = rustix::process::setpriority_process(None, NICENESS) {
-        tracing::debug!(%error, "cannot lower a thread's priority");
-    }
-}
+use crate::scheduling::lower_priority;
 
 /// Its threads start when there is work, and end when idle. Nothing waits for them at exit.
 pub struct Pool(Option<Runtime>);

@@ -21,7 +21,6 @@ use self::keys::{ALIASES, Handling, KEYS, OBJECT_SIZE, RETENTION_SIZE, UPLOADS};
 
 /// A bookie pays for each entry, so what arrives during a round trip goes as one.
 const CLUSTER_FRAMES_IN_FLIGHT_MAX: usize = 2;
-const DIRECTORY_UPLOADS_MAX: usize = 2;
 const VARIABLE_PREFIX: &str = "PULSAR_PREFIX_";
 
 #[derive(Debug)]
@@ -135,7 +134,6 @@ impl Settings {
         self.warnings.iter().for_each(|warning| tracing::warn!("{warning}"));
     }
 
-    /// A directory has no round trips to overlap, and no price for a request.
     fn complete_uploads(&mut self, given: &[&str]) {
         let is_open =
             |key| self.archive.remote.is_none() && !given.iter().any(|own| usual_name(own) == key);
@@ -144,7 +142,7 @@ impl Settings {
             self.archive.options.suit_a_directory();
         }
         if is_count_open {
-            self.server.uploads_max = DIRECTORY_UPLOADS_MAX;
+            self.server.upload_to_a_directory();
         }
     }
 

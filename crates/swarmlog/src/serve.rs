@@ -45,6 +45,7 @@ pub fn run_beside(
     settings.warn();
     fit_connections_to_file_limit(&mut settings.server);
 
+    swarmlog_server::shorten_time_slices();
     let is_clustered = settings.cluster.is_on();
     // The journal's thread and the kernel's work for it need a core too.
     let cores = std::thread::available_parallelism().map_or(1, usize::from);

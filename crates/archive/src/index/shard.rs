@@ -32,35 +32,52 @@ impl Fence {
     }
 }
 
-/// A shard that was read whole.
-pub(crate) struct Shard {
-    pub postings: Vec<Posting>,
+/// The leaves of a shard that is being filled. Encoded, postings take a quarter of the room.
+#[derive(Default)]
+pub(crate) struct ShardWriter {
+    leaves: Vec<(Posting, Vec<u8>)>,
+    pub postings: usize,
+}
+
+impl ShardWriter {
+    pub fn add_leaf(&mut self, postings: &[Posting]) {
+        let leaf =
+            |last: &Posting| (*last, block(VERSION, |out| Posting::encode_list(postings, out)));
+        self.leaves.extend(postings.last().map(leaf));
+        self.postings += postings.len();
+    }
+
+    /// There is at least one posting.
+    pub fn finish(self, bundle: BundleId, id: ObjectId) -> (Fence, Vec<Bytes>) {
+        let mut assembly = Assembly::new(id);
+        let fence = |(last, leaf)| Fence { last, place: assembly.add(leaf) };
+        let leaves = Vec::from_iter(self.leaves.into_iter().map(fence));
+        let assembled = assembly.finish(bundle, |out| Fence::encode_list(&leaves, out));
+        (Fence { place: assembled.trailer, ..leaves[leaves.len() - 1] }, assembled.chunks)
+    }
+}
+
+/// A shard that was read whole and checked. It yields its postings leaf by leaf.
+#[derive(Default)]
+pub(crate) struct Shard(std::vec::IntoIter<(Place, Bytes)>);
+
+impl Iterator for Shard {
+    type Item = Vec<Posting>;
+
+    fn next(&mut self) -> Option<Vec<Posting>> {
+        let (place, piece) = self.0.next()?;
+        Some(Self::leaf(place, &piece).expect("it was decoded when the shard was opened"))
+    }
 }
 
 impl Shard {
-    /// There is at least one posting.
-    pub fn encode(
-        bundle: BundleId,
-        id: ObjectId,
-        postings: &[Posting],
-        per_leaf: usize,
-    ) -> (Fence, Vec<Bytes>) {
-        let mut assembly = Assembly::new(id);
-        let leaves = Vec::from_iter(postings.chunks(per_leaf).map(|leaf| {
-            let place = assembly.add(block(VERSION, |out| Posting::encode_list(leaf, out)));
-            Fence { last: leaf[leaf.len() - 1], place }
-        }));
-        let assembled = assembly.finish(bundle, |out| Fence::encode_list(&leaves, out));
-        (Fence { last: postings[postings.len() - 1], place: assembled.trailer }, assembled.chunks)
-    }
-
     pub fn open(bundle: BundleId, trailer: Place, object: &Bytes) -> Result<Self, Malformed> {
-        let mut postings = Vec::new();
-        for Fence { place, .. } in Fence::decode_list(&mut open_trailer(bundle, trailer, object)?)?
-        {
-            postings.extend(Self::leaf(place, &place.within(object)?)?);
-        }
-        Ok(Self { postings })
+        let fences = Fence::decode_list(&mut open_trailer(bundle, trailer, object)?)?;
+        let check = |Fence { place, .. }| {
+            let piece = place.within(object)?;
+            Self::leaf(place, &piece).map(|_| (place, piece))
+        };
+        Ok(Self(fences.into_iter().map(check).collect::<Result<Vec<_>, _>>()?.into_iter()))
     }
 
     pub(super) fn leaves(trailer: Place, piece: &[u8]) -> Result<Vec<Fence>, Malformed> {

@@ -5,7 +5,7 @@ use swarmlog_model::{Offset, Span, TopicId};
 
 use super::uploads::Uploads;
 use crate::archive::{ArchiveOptions, DIRECTORY_OBJECT_BYTES};
-use crate::index::{Fence, Index, Posting, Run, Share};
+use crate::index::{Fence, Index, Posting, Run, Shard, ShardWriter, Share};
 use crate::snapshot::Snapshot;
 
 /// About 3 MB.
@@ -29,9 +29,12 @@ pub(super) struct Indexing<'a, 'b> {
     pub snapshot: &'b Snapshot,
 }
 
-/// What is left of a run that is being merged.
+/// What is left of a run that is being merged, or of the newest postings.
+#[derive(Default)]
 struct Input<'a> {
+    newest: &'a [Posting],
     shards: &'a [Fence],
+    leaves: Shard,
     postings: std::vec::IntoIter<Posting>,
 }
 
@@ -41,7 +44,7 @@ impl Indexing<'_, '_> {
         // The newer are usually far more, and are not copied.
         let older = std::mem::replace(&mut index.loose, postings);
         index.loose.extend(older);
-        index.loose.sort();
+        index.loose.sort_unstable();
         if index.loose.len() <= self.leaf_postings() {
             return Ok(());
         }
@@ -120,35 +123,57 @@ impl Indexing<'_, '_> {
         newest: &[Posting],
         merged: &mut Run,
     ) -> Result<Option<usize>, StoreError> {
-        let input = |shards, postings: Vec<_>| Input { shards, postings: postings.into_iter() };
-        let older = runs.iter().map(|run| input(&run.shards[..], Vec::new()));
-        let mut inputs = Vec::from_iter(older.chain([input(&[], self.survivors(newest))]));
-        let (limit, mut waiting) = (shard_postings(&self.uploads.archive.options), Vec::new());
+        let older = runs.iter().map(|run| Input { shards: &run.shards, ..Input::default() });
+        let mut inputs = Vec::from_iter(older.chain([Input { newest, ..Input::default() }]));
+        let (limit, per_leaf) =
+            (shard_postings(&self.uploads.archive.options), self.leaf_postings());
+        let (mut leaf, mut shard) = (Vec::new(), ShardWriter::default());
         loop {
             for (position, input) in inputs.iter_mut().enumerate() {
-                while input.postings.len() == 0
-                    && let Some(shard) = input.shards.split_off_first()
-                {
-                    match self.uploads.load_shard(shard.place) {
+                if input.postings.len() == 0 {
+                    match self.refill(input) {
                         Err(error @ StoreError::Damaged(_)) => {
                             tracing::error!(%error, "look-ups will scan what a run had indexed");
                             return Ok(Some(position));
                         }
-                        shard => input.postings = self.survivors(&shard?.postings).into_iter(),
+                        refilled => refilled?,
                     }
                 }
             }
             let lowest = inputs.iter_mut().filter(|input| input.postings.len() > 0);
             let lowest = lowest.min_by_key(|input| input.postings.as_slice()[0]);
             let next = lowest.and_then(|input| input.postings.next());
-            waiting.extend(next);
-            if waiting.len() >= limit || next.is_none() {
-                self.put_shard(&mut waiting, merged)?;
+            leaf.extend(next);
+            let ends_shard = shard.postings + leaf.len() >= limit || next.is_none();
+            if ends_shard || leaf.len() >= per_leaf {
+                add_shares(merged, &leaf);
+                shard.add_leaf(&leaf);
+                leaf.clear();
+            }
+            if ends_shard && shard.postings > 0 {
+                merged.shards.push(self.uploads.put_shard(std::mem::take(&mut shard))?);
             }
             if next.is_none() {
                 return Ok(None);
             }
         }
+    }
+
+    /// It stays empty only at its end.
+    fn refill(&mut self, input: &mut Input) -> Result<(), StoreError> {
+        while input.postings.len() == 0 {
+            let count = input.newest.len().min(self.leaf_postings());
+            if let Some(leaf) = input.newest.split_off(..count).filter(|_| count > 0) {
+                input.postings = self.survivors(leaf).into_iter();
+            } else if let Some(leaf) = input.leaves.next() {
+                input.postings = self.survivors(&leaf).into_iter();
+            } else if let Some(shard) = input.shards.split_off_first() {
+                input.leaves = self.uploads.load_shard(shard.place)?;
+            } else {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn survivors(&self, postings: &[Posting]) -> Vec<Posting> {
@@ -163,21 +188,15 @@ impl Indexing<'_, '_> {
         }
         kept
     }
+}
 
-    fn put_shard(&mut self, postings: &mut Vec<Posting>, run: &mut Run) -> Result<(), StoreError> {
-        for own in postings.chunk_by(|one, next| one.topic == next.topic) {
-            let empty = Share { span: own[0].span(), postings: 0 };
-            let share = run.shares.entry(own[0].topic).or_insert(empty);
-            for Posting { start, end, .. } in own {
-                share.span =
-                    Span { start: share.span.start.min(*start), end: share.span.end.max(*end) };
-                share.postings += 1;
-            }
+fn add_shares(run: &mut Run, postings: &[Posting]) {
+    for own in postings.chunk_by(|one, next| one.topic == next.topic) {
+        let empty = Share { span: own[0].span(), postings: 0 };
+        let Share { span, postings } = run.shares.entry(own[0].topic).or_insert(empty);
+        for Posting { start, end, .. } in own {
+            *span = Span { start: span.start.min(*start), end: span.end.max(*end) };
         }
-        if !postings.is_empty() {
-            run.shards.push(self.uploads.put_shard(postings, self.leaf_postings())?);
-        }
-        postings.clear();
-        Ok(())
+        *postings += own.len() as u64;
     }
 }

@@ -50,5 +50,5 @@ pub(super) fn rewrite(
         writer.seal(topic);
     }
     drop(objects);
-    uploads.put_data(writer)
+    uploads.put_data(&mut writer)
 }

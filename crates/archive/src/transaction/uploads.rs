@@ -7,7 +7,7 @@ use swarmlog_model::store::{Generation, StoreError};
 use crate::archive::Archive;
 use crate::catalog::{Head, HeadContent, Tally};
 use crate::data::{DataObject, DataWriter};
-use crate::index::{Fence, Posting, Shard};
+use crate::index::{Fence, Shard, ShardWriter};
 use crate::keys::{Kind, ObjectId};
 use crate::node::{Branch, encode_node};
 use crate::page::Place;
@@ -51,20 +51,18 @@ impl<'a> Uploads<'a> {
         self.archive.shelf.load_shard(self.bundle, trailer)
     }
 
-    pub fn put_shard(
-        &mut self,
-        postings: &[Posting],
-        per_leaf: usize,
-    ) -> Result<Fence, StoreError> {
+    pub fn put_shard(&mut self, writer: ShardWriter) -> Result<Fence, StoreError> {
         let id = self.name(Kind::Index)?;
-        let (fence, chunks) = Shard::encode(self.bundle, id, postings, per_leaf);
+        let (fence, chunks) = writer.finish(self.bundle, id);
         self.put(id, chunks).map(|()| fence)
     }
 
-    pub fn put_data(&mut self, writer: DataWriter) -> Result<Branch, StoreError> {
+    pub fn put_data(&mut self, writer: &mut DataWriter) -> Result<Branch, StoreError> {
         let id = self.name(Kind::Data)?;
         let (branch, chunks) = writer.finish(self.bundle, id);
-        self.put(id, chunks).map(|()| branch)
+        self.put(id, chunks.clone())?;
+        chunks.into_iter().for_each(|chunk| writer.spares.take_back(chunk));
+        Ok(branch)
     }
 
     pub fn put_node(&mut self, children: &[Branch], is_full: bool) -> Result<Branch, StoreError> {

@@ -92,6 +92,8 @@ impl Members {
         }
         member.seat = is_taken.iter().take_while(|is_taken| **is_taken).count() as u32;
         assert!(self.0.last().is_none_or(|last| last.key < member.key));
+        // Most subscriptions only ever have one.
+        self.0.reserve_exact(usize::from(self.0.is_empty()));
         self.0.push(member);
     }
 

@@ -114,7 +114,13 @@ impl TailCache {
     pub fn evict(&mut self, now: UnixMillis) {
         loop {
             let is_over = self.share.is_over_budget();
-            let next = self.evictions.pop_front_if(|(due, ..)| is_over || *due <= now);
+            // What the consumers have had is gone already, and need not be remembered.
+            let is_gone = |topic, end| {
+                self.topics.get(&topic).and_then(TopicTail::start).is_none_or(|start| end <= start)
+            };
+            let next = self.evictions.pop_front_if(|&mut (due, topic, end)| {
+                is_over || due <= now || is_gone(topic, end)
+            });
             let Some((_, topic, end)) = next else { return };
             self.drop_before(topic, end);
         }

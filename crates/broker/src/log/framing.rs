@@ -16,6 +16,10 @@ const ROOM_BYTES: usize = FRAME_BYTES_MAX - HEADER_BYTES;
 /// Below this, copying a body costs less than one more chunk.
 const SHARED_BODY_BYTES_MIN: usize = 2 << 10;
 
+/// Copied bytes go into buffers as large as the frame so far, within these bounds.
+const BUFFER_BYTES_MIN: usize = 1 << 10;
+const BUFFER_BYTES_MAX: usize = 32 << 10;
+
 const WHOLE: u8 = 0;
 const FIRST: u8 = 1;
 const MIDDLE: u8 = 2;
@@ -68,6 +72,8 @@ impl Framer {
         if length > ROOM_BYTES {
             return self.push_in_pieces(body.cloned().unwrap_or_default());
         }
+        let shared = body.filter(|body| body.len() >= SHARED_BODY_BYTES_MIN);
+        self.make_room(HEADER_BYTES + length - shared.map_or(0, Bytes::len));
         if self.size == 0 {
             self.copied.put_slice(&[VERSION, WHOLE]);
             self.size = HEADER_BYTES;
@@ -75,14 +81,21 @@ impl Framer {
         let skip = self.size as u32;
         self.size += length;
         self.copied.put_slice(&self.head);
-        match body {
-            Some(body) if body.len() >= SHARED_BODY_BYTES_MIN => {
-                self.chunks.extend([self.copied.split().freeze(), body.clone()]);
-            }
-            Some(body) => self.copied.put_slice(body),
-            None => {}
+        match shared {
+            Some(body) => self.chunks.extend([self.copied.split().freeze(), body.clone()]),
+            None => self.copied.put_slice(body.map_or(&[], |body| body)),
         }
         Spot { last_frame: self.closed_count, skip, length: length as u32 }
+    }
+
+    /// A full buffer becomes a chunk, since growing it would copy all that it holds.
+    fn make_room(&mut self, bytes: usize) {
+        if self.copied.capacity() - self.copied.len() < bytes {
+            let size = self.size.next_power_of_two().clamp(BUFFER_BYTES_MIN, BUFFER_BYTES_MAX);
+            let full =
+                std::mem::replace(&mut self.copied, BytesMut::with_capacity(size.max(bytes)));
+            self.chunks.extend(Some(full.freeze()).filter(|chunk| !chunk.is_empty()));
+        }
     }
 
     fn push_in_pieces(&mut self, body: Bytes) -> Spot {

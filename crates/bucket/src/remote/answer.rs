@@ -8,6 +8,7 @@ use futures_util::StreamExt;
 use http::header::{CONTENT_LENGTH, CONTENT_RANGE, ETAG, RANGE};
 use http::{HeaderMap, Method, StatusCode};
 use object_store::client::{HttpRequest, HttpResponse, HttpResponseBody};
+use tokio::time::{Instant, sleep_until};
 
 use super::failure::Failure;
 use super::pieces::Pieces;
@@ -80,10 +81,18 @@ fn check_range(status: StatusCode, head: &HeaderMap, first: u64, last: u64) -> R
 /// The store has said that it has these bytes, so their absence is no fault of the object.
 async fn read_pieces(body: HttpResponseBody, pieces: &Pieces) -> Result<(), Failure> {
     let (mut chunks, mut current) = (body.bytes_stream(), Default::default());
+    let (started, mut received) = (Instant::now(), 0);
     while let Some(chunk) = chunks.next().await {
-        pieces.feed(&mut current, &chunk.map_err(|error| Failure::from_connection(&error))?)?;
-        // Low priority alone would let this thread finish its time slice while a publish waits.
-        std::thread::yield_now();
+        let chunk = chunk.map_err(|error| Failure::from_connection(&error))?;
+        pieces.feed(&mut current, &chunk)?;
+        received += chunk.len();
+        let due = started + pieces.time_for(received);
+        if Instant::now() < due && !pieces.are_all_taken() {
+            sleep_until(due).await;
+        } else {
+            // Low priority alone would let this thread finish its time slice while a publish waits.
+            std::thread::yield_now();
+        }
     }
     pieces.are_all_taken().then_some(()).ok_or(Failure::Passing("the answer broke off".into()))
 }

@@ -130,6 +130,7 @@ impl Bucket for RemoteBucket {
             key,
             range.start,
             vec![length],
+            None,
             Box::new(move |all| drop(sender.send(all))),
         )?;
         receiver.try_recv().map_err(|_| cut_short(key, self))
@@ -140,6 +141,7 @@ impl Bucket for RemoteBucket {
         key: &str,
         start: u64,
         lengths: Vec<usize>,
+        bytes_per_second: Option<u64>,
         take: TakePiece,
     ) -> Result<(), StoreError> {
         check_key(key)?;
@@ -151,7 +153,7 @@ impl Bucket for RemoteBucket {
         }
         let (store, path) = (self.store.clone(), Path::from(key));
         let mut options = GetOptions::new().with_range(Some(range));
-        options.extensions.insert(Pieces::new(lengths, take));
+        options.extensions.insert(Pieces::new(lengths, bytes_per_second, take));
         let request =
             with_deadline(length, async move { store.get_opts(&path, options).await.map(drop) });
         self.worker.run_there(request).map_err(|failure| match failure {

@@ -1,5 +1,8 @@
 //! A real MinIO, in health and in trouble.
 
+use std::sync::mpsc;
+use std::time::{Duration, Instant};
+
 use swarmlog_bucket::{RemoteBucket, RemoteOptions};
 use swarmlog_minio::{Minio, Mode, Relay};
 use swarmlog_model::store::Bucket;
@@ -22,6 +25,19 @@ fn keeps_the_contract() {
     let Some((_minio, relay, bucket)) = start() else { return };
     contract::check(&bucket);
     assert_eq!(relay.requests("POST") + relay.requests("HEAD"), 0);
+}
+
+#[test]
+fn a_paced_read_is_whole_and_no_faster_than_its_rate() {
+    let Some((_minio, _relay, bucket)) = start() else { return };
+    let content = Vec::from_iter((0..4 << 20).map(|index: u32| (index % 251) as u8));
+    put(&bucket, KEY, &content).unwrap();
+    let ((sender, pieces), started) = (mpsc::channel(), Instant::now());
+    let take = Box::new(move |piece| sender.send(piece).unwrap());
+    bucket.get_pieces(KEY, 0, vec![1 << 20; 4], Some(16 << 20), take).unwrap();
+    // The last chunk waits for nothing.
+    assert!(started.elapsed() >= Duration::from_millis(125));
+    assert!(Vec::from_iter(pieces.try_iter()).concat() == content);
 }
 
 #[test]

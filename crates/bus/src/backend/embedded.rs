@@ -85,6 +85,7 @@ impl Node {
 
         let mut config = swarmlog_server::Config::default();
         config.close_ports();
+        config.upload_to_a_directory();
         let age = &mut config.bundle.retention.age;
         *age = settle_retention(&*metadata, retention, *age)?;
 

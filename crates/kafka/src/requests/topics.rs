@@ -103,7 +103,7 @@ async fn create_one(
         }
     };
     if !matches!(topic.replicas, DEFAULT | 1) {
-        let reason = "there is one broker, so the replication factor must be 1";
+        let reason = "the replication factor must be 1; in a cluster, bookies keep the copies";
         return Err(Code::InvalidReplicationFactor.because(reason));
     }
     let policy = Change::parse(door, &topic.configs)?.apply(TopicPolicy::default());

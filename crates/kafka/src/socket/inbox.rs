@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::{Buf, Bytes, BytesMut};
-use swarmlog_buffers::Arrival;
+use swarmlog_buffers::{Arrival, LARGE_FRAME_BYTES};
 use tokio::io::AsyncReadExt;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio::time::{Instant, timeout_at};
@@ -15,8 +15,8 @@ use crate::wire::Fault;
 /// Kafka's own limit, which clients count on.
 const FRAME_BYTES_MAX: usize = 100 << 20;
 /// A larger frame waits for one of a few places that all connections share, and must then hurry.
-const LARGE_FRAME_BYTES: usize = 8 << 20;
-const LARGE_FRAME_TIME_MAX: Duration = Duration::from_secs(30);
+const HUGE_FRAME_BYTES: usize = 8 << 20;
+const HUGE_FRAME_TIME_MAX: Duration = Duration::from_secs(30);
 const KEPT_BUFFER_BYTES_MAX: usize = 2 << 20;
 const READ_BYTES_MIN: usize = 4 << 10;
 /// Before its login, a client can claim only this much memory.
@@ -50,7 +50,7 @@ impl Inbox {
     }
 
     pub fn trust(&mut self, batch_bytes_max: usize) {
-        self.frame_bytes_max = FRAME_BYTES_MAX.max(batch_bytes_max + LARGE_FRAME_BYTES);
+        self.frame_bytes_max = FRAME_BYTES_MAX.max(batch_bytes_max + HUGE_FRAME_BYTES);
     }
 
     /// With the size's own bytes.
@@ -86,7 +86,7 @@ impl Inbox {
         if std::mem::take(&mut self.is_place_used) {
             self.place = None;
         }
-        self.place.is_none() && self.next_size().is_ok_and(|size| size > Some(LARGE_FRAME_BYTES))
+        self.place.is_none() && self.next_size().is_ok_and(|size| size > Some(HUGE_FRAME_BYTES))
     }
 
     /// Reads once. Call this when [`Self::next_frame`] has none. It may be cancelled.
@@ -94,7 +94,7 @@ impl Inbox {
         let size = self.next_size()?.unwrap_or(0);
         if self.yield_place() {
             let place = self.places.clone().acquire_owned().await.expect("it is never closed");
-            self.place = Some((place, Instant::now() + LARGE_FRAME_TIME_MAX));
+            self.place = Some((place, Instant::now() + HUGE_FRAME_TIME_MAX));
         }
         let read = async {
             self.buffer.reserve(size.saturating_sub(self.buffer.len()) + READ_BYTES_MIN);
@@ -114,7 +114,7 @@ impl Inbox {
 
     /// Gives back what a burst has taken.
     pub fn rest(&mut self) {
-        if self.next_size().is_ok_and(|size| size < Some(swarmlog_buffers::LARGE_FRAME_BYTES)) {
+        if self.next_size().is_ok_and(|size| size < Some(LARGE_FRAME_BYTES)) {
             self.buffer = BytesMut::from(&self.buffer[..]);
         }
     }

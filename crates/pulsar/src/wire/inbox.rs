@@ -5,13 +5,13 @@
 
 use bytes::{Buf, Bytes};
 use prost::Message as _;
+use swarmlog_buffers::LARGE_FRAME_BYTES;
 
 use super::{Fault, Frame};
 use crate::proto::BaseCommand;
 
 const SHARED_BYTES_MIN: usize = 2 << 10;
 const SHARED_BYTES_MAX: usize = 128 << 10;
-const LARGE_FRAME_BYTES: usize = 16 << 10;
 /// Read along with a large frame, so that the next one's size comes without a read of its own.
 const LOOK_AHEAD_BYTES: usize = 256;
 /// Decoding multiplies the size of a command that is full of message ids.

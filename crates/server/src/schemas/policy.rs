@@ -11,7 +11,7 @@ pub struct SchemaSettings {
     pub strategy: Strategy,
     /// Whether clients may add versions, and not only uploads.
     pub updates_automatically: bool,
-    /// Whether a topic with a schema refuses Pulsar producers without one.
+    /// Whether a topic with a schema refuses publishes without one, except Kafka's.
     pub is_enforced: bool,
 }
 
