@@ -126,5 +126,22 @@ impl Groups {
     }
 }
 
+#[test]
+fn a_namespace_gets_only_half_of_the_room_for_members() {
+    let all = Coordinators::default();
+    let [first, second, third] = [1, 2, 3].map(|bundle| all.of(BundleId(bundle)));
+    let fill = |own: &Coordinator| {
+        assert_eq!(all.check_room(own, 256 << 20), Ok(()));
+        own.0.lock().weight = 256 << 20;
+        assert_eq!(all.check_room(own, 1), Err(Code::GroupMaxSizeReached));
+    };
+    // A sweep would weigh them anew.
+    let later = Instant::now() + Duration::from_secs(3600);
+    [&first, &second].iter().for_each(|own| own.0.lock().next_sweep = Some(later));
+    fill(&first);
+    fill(&second);
+    assert_eq!(all.check_room(&third, 1), Err(Code::GroupMaxSizeReached));
+}
+
 #[cfg(test)]
 mod tests;

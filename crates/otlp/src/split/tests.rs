@@ -137,6 +137,13 @@ fn depth_and_repetition_have_limits() {
 }
 
 #[test]
+fn a_span_that_escaping_makes_too_large_is_refused() {
+    let name = "\\u0001".repeat((64 << 20) / 6);
+    let span = format!(r#"{{"traceId":"{TRACE}","spanId":"00000000000000aa","name":"{name}"}}"#);
+    assert!(spans_of(&around(&span)).is_err_and(|cause| cause.contains("a span is over 64 MiB")));
+}
+
+#[test]
 fn a_damaged_request_is_refused_or_gives_sound_json() {
     let sound = json_to_protobuf(full_request().to_string().as_bytes()).unwrap();
     let (mut random, mut accepted) = (fastrand::Rng::with_seed(1), 0);

@@ -76,3 +76,11 @@ fn only_what_every_match_starts_with_is_a_prefix() {
         assert_eq!(literal_prefix(pattern), prefix, "{pattern}");
     }
 }
+
+#[test]
+fn names_that_fit_no_frame_are_refused_and_not_cut() {
+    let topic = TopicName::parse("persistent://t/n/agent").unwrap();
+    let list = |count| listed(RequestId(1), Ok(vec![topic.clone(); count]), 100);
+    assert!(matches!(list(4), Body::GetTopicsOfNamespaceResponse(all) if all.topics.len() == 4));
+    assert!(matches!(list(5), Body::Error(error) if error.message.contains("maxMessageSize")));
+}

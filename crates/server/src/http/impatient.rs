@@ -73,3 +73,19 @@ impl<S: AsyncWrite + Unpin> AsyncWrite for Impatient<S> {
         self.watch(context, AsyncWrite::poll_shutdown)
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn only_a_reader_that_stands_still_is_given_up() {
+    use tokio::io::{AsyncReadExt, AsyncWriteExt};
+    let (socket, mut peer) = tokio::io::duplex(1);
+    let read_three = async {
+        for _ in 0..3 {
+            sleep(Duration::from_secs(14)).await;
+            peer.read_u8().await.unwrap();
+        }
+    };
+    let (mut socket, started) = (Impatient::new(socket), tokio::time::Instant::now());
+    let (written, ()) = tokio::join!(socket.write_all(&[0; 9]), read_three);
+    assert_eq!(written.unwrap_err().kind(), io::ErrorKind::TimedOut);
+    assert_eq!(started.elapsed().as_secs(), 3 * 14 + 15);
+}

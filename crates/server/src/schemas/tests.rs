@@ -1,4 +1,4 @@
-//! The registry within a broker that has real stores and no listener.
+//! The registry and the catalog, within a broker that has real stores and no listener.
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
@@ -11,7 +11,8 @@ use swarmlog_bucket::DirectoryBucket;
 use swarmlog_disk::{Directory, JournalOptions, LocalMetadata, LocalStore};
 use swarmlog_model::store::{MetadataStore, Pairs, StoreError, Version};
 use swarmlog_model::{
-    Answer, Deletion, RefusalKind, Schema, SchemaVersion, TopicName, TopicPolicy, UnixMillis,
+    Answer, Deletion, NamespaceName, RefusalKind, Schema, SchemaVersion, TenantName, TopicName,
+    TopicPolicy, UnixMillis,
 };
 use swarmlog_schema::{History, Kind, Strategy};
 use tempfile::TempDir;
@@ -20,7 +21,7 @@ use super::registry::TENANT_BYTES_MAX;
 use super::{SchemaPolicy, stored};
 use crate::access::Access;
 use crate::broker::Broker;
-use crate::rules::Subject;
+use crate::rules::{Rules, Subject};
 use crate::{Config, Translator};
 
 enum Mishap {
@@ -293,13 +294,17 @@ async fn a_version_is_given_out_only_if_it_is_stored() {
     assert_eq!(node.produce("t", record("b", "int")).await, Ok(0));
 }
 
-#[tokio::test]
-async fn a_tenant_that_is_full_leaves_room_for_others() {
-    let node = Node::start(Config::default());
+fn history_of_a_mebibyte() -> Arc<History> {
     let (large, mut history) =
         (Schema { data: vec![0; 1 << 20].into(), ..primitive(Kind::Bytes) }, History::default());
     history.push(&large, UnixMillis(0)).unwrap();
-    let (registry, history) = (&node.broker.schemas, Arc::new(history));
+    Arc::new(history)
+}
+
+#[tokio::test]
+async fn a_tenant_that_is_full_leaves_room_for_others() {
+    let node = Node::start(Config::default());
+    let (registry, history) = (&node.broker.schemas, history_of_a_mebibyte());
     for index in 0..TENANT_BYTES_MAX >> 20 {
         registry.set(&topic(&format!("t{index}")), Some(history.clone()));
     }
@@ -311,4 +316,33 @@ async fn a_tenant_that_is_full_leaves_room_for_others() {
     assert_eq!(registry.check_room(&topic("other/space/t"), &history), Ok(()));
     registry.set(&topic("t0"), None);
     assert_eq!(node.produce("t", record("a", "int")).await, Ok(0));
+}
+
+#[tokio::test]
+async fn four_full_tenants_fill_the_broker() {
+    let node = Node::start(Config::default());
+    let (registry, history) = (&node.broker.schemas, history_of_a_mebibyte());
+    for index in 0..256 {
+        registry.set(&topic(&format!("tenant{}/space/t{index}", index % 4)), Some(history.clone()));
+    }
+    let refused = node.produce("t", record("a", "int")).await;
+    assert_refused(refused, RefusalKind::NotAllowed, "a broker's");
+    registry.set(&topic("tenant0/space/t0"), None);
+    assert_eq!(node.produce("t", record("a", "int")).await, Ok(0));
+}
+
+#[tokio::test]
+async fn the_catalog_holds_ten_thousand_tenants_and_as_many_namespaces() {
+    let Node { broker, .. } = &Node::start(Config::default());
+    for index in 2..10_000 {
+        let mut catalog = broker.catalog.write();
+        let ranges = catalog.new_ranges(1).unwrap();
+        catalog.add_namespace(&format!("tenant{index}/space"), ranges);
+    }
+    let tenant = |name| broker.create_tenant(TenantName::parse(name).unwrap(), Rules::default());
+    let namespace =
+        |name| broker.create_namespace(NamespaceName::parse(name).unwrap(), 1, Rules::default());
+    assert_eq!((tenant("last").await, namespace("last/a").await), (Ok(()), Ok(())));
+    assert_refused(tenant("more").await, RefusalKind::Unsupported, "the limit is 10000");
+    assert_refused(namespace("last/b").await, RefusalKind::Unsupported, "the limit is 10000");
 }

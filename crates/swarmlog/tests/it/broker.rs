@@ -198,7 +198,7 @@ impl Broker {
     }
 }
 
-fn answer(mut stream: TcpStream) -> (u16, String) {
+pub fn answer(mut stream: TcpStream) -> (u16, String) {
     let mut response = String::new();
     stream.read_to_string(&mut response).unwrap();
     (response[9..12].parse().unwrap(), response.split_once("\r\n\r\n").unwrap().1.into())

@@ -8,9 +8,12 @@ use swarmlog_pulsar::proto::ServerError::{
 };
 use swarmlog_pulsar::proto::{self, AccessMode, Body, SubType};
 
-use crate::broker::{Broker, wait_for};
+use crate::broker::{Broker, answer, wait_for};
 use crate::kafka_wire::KafkaWire;
-use crate::wire::{Wire, assert_refused, dial, producer, subscribe};
+use crate::operator::Operator;
+use crate::tls;
+use crate::tokens::LOGINS;
+use crate::wire::{Wire, assert_refused, body, dial, producer, subscribe};
 
 /// Sends the requests a few hundred at a time. None may be refused.
 fn ask_all(wire: &mut Wire, ids: std::ops::Range<u64>, request: impl Fn(u64) -> Body) {
@@ -177,6 +180,16 @@ fn kafkas_groups() {
     let codes = [Code::None, Code::InvalidGroupId, Code::OffsetMetadataTooLarge];
     assert_eq!([commit(512, 4096), commit(513, 0), commit(1, 4097)], codes.map(|code| code as i16));
 
+    let mut join_with = |protocols: usize| {
+        wire.send(Api::JoinGroup, 4, |it| {
+            let it = it.put(("other", 10_000, 1)).put(("", "consumer"));
+            it.each(0..protocols, |it, number| _ = it.put((&*number.to_string(), 0)))
+        });
+        Reader::plain(&wire.receive()).get::<(i32, i16)>().unwrap().1
+    };
+    let codes = [Code::MemberIdRequired, Code::InconsistentGroupProtocol];
+    assert_eq!([32, 33].map(&mut join_with), codes.map(|code| code as i16));
+
     // This version promises an id, and so a place, without waiting for the others.
     let mut join = |session_millis: i32| {
         wire.send(Api::JoinGroup, 4, |it| {
@@ -187,6 +200,35 @@ fn kafkas_groups() {
     assert_eq!([99, 1_800_001].map(&mut join), [Code::InvalidSessionTimeout as i16; 2]);
     (0..10_000).for_each(|_| assert_eq!(join(1_800_000), Code::MemberIdRequired as i16));
     assert_eq!(join(1_800_000), Code::GroupMaxSizeReached as i16);
+}
+
+#[test]
+fn a_fetch_that_asks_for_everything_neither_gets_it_nor_waits_for_it() {
+    let broker = Broker::start(&[]);
+    let (mut wire, mut random) = (KafkaWire::dial(&broker), fastrand::Rng::with_seed(1));
+    let value = String::from_iter((0..1 << 20).map(|_| random.alphanumeric()));
+    broker.publish("t", b"one");
+    (0..20).for_each(|_| assert_eq!(wire.produce("t", &value), 0));
+    wire.send(Api::Fetch, 4, |it| {
+        let it = it.put((-1, i32::MAX, i32::MAX)).put((i32::MAX, 0i8));
+        it.put((1, "t")).put((1, 0)).put((1i64, i32::MAX))
+    });
+    let bytes = wire.receive().len();
+    assert!((1 << 20..=16 << 20).contains(&bytes), "{bytes}");
+}
+
+#[test]
+fn the_size_of_a_trace() {
+    let (broker, id) = (Broker::start(&[]), "b47d761fe79be88aee41342cdd527268");
+    let mut wire = Wire::producer(&broker, "traces");
+    let keyed = proto::MessageMetadata { partition_key: Some(id.into()), ..Default::default() };
+    let span = body(keyed, &vec![b' '; 4 << 20]);
+    for sequence_id in 0..65 {
+        wire.send_body(sequence_id, &span, 0);
+        assert!(matches!(wire.answer(), Body::SendReceipt(_)));
+    }
+    let asked = broker.send_request("GET", &format!("api/v1/traces/public/default/{id}"), "");
+    assert_status(answer(asked), 422, "over 256 MiB");
 }
 
 #[test]
@@ -213,10 +255,20 @@ fn connections_that_never_ask_are_closed() {
         (dial(&broker.pulsar), dial(&broker.http), dial(&broker.http));
     half_head.write_all(b"GET /metr").unwrap();
     half_body.write_all(b"PUT /admin/v2/tenants/a HTTP/1.1\r\nContent-Length: 9\r\n\r\n{").unwrap();
-    let heard = [silent, half_head, half_body].map(|mut stream| {
-        let mut heard = Vec::new();
-        io::copy(&mut stream, &mut heard).unwrap();
-        heard
-    });
+    let mut half_huge = dial(&broker.kafka);
+    half_huge.write_all(&(9u32 << 20).to_be_bytes()).unwrap();
+
+    let ((with_tls, _files), user) = (tls::start(&[]), Operator::new());
+    user.ok("tokens create-secret-key -o key");
+    let key = format!("tokenSecretKey={}", user.path("key"));
+    let with_logins = Broker::start(&[&LOGINS[..], &[&key]].concat());
+    let (no_handshake, no_login) = (dial(&with_tls.pulsar), dial(&with_logins.kafka));
+
+    let heard =
+        [silent, half_head, half_body, half_huge, no_handshake, no_login].map(|mut stream| {
+            let mut heard = Vec::new();
+            io::copy(&mut stream, &mut heard).unwrap();
+            heard
+        });
     assert!(heard[2].starts_with(b"HTTP/1.1 408"));
 }

@@ -30,7 +30,7 @@ fn issue(user: &Operator, authority: &str, names: &[&str]) {
 }
 
 /// With the plain ports closed, the broker's two addresses are those of TLS.
-fn start(more: &[&str]) -> (Broker, Operator) {
+pub fn start(more: &[&str]) -> (Broker, Operator) {
     let mut user = Operator::new();
     issue(&user, "ca", &["broker", "admin", "guest"]);
     issue(&user, "other", &["stranger"]);
