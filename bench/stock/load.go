@@ -68,7 +68,8 @@ func (l *load) produce(ctx context.Context, topic int, send func(key string, pay
 			payload = append(stamp, payload[min(len(stamp), len(payload)):]...)
 		}
 		for l.rate == 0 && l.confirmed.Load()-l.consumed.Load() > leadMax && ctx.Err() == nil {
-			time.Sleep(time.Millisecond)
+			// Thousands of producers must not take the cores from the consumers that they wait for.
+			time.Sleep(time.Millisecond * time.Duration(1+l.topics/100))
 		}
 		send(l.keys[n%keyCount], payload)
 	}

@@ -30,7 +30,7 @@ pub struct Arguments {
     /// It chooses the peers too [default: pulsar, unless one of Kafka's workloads is named]
     #[arg(long)]
     protocol: Option<Protocol>,
-    /// Send the load with a stock Go client (batched, single and latency; traces and keyed)
+    /// Send the load with a stock Go client (all but bulk and untuned)
     #[arg(long)]
     stock: bool,
     /// Run one broker of each kind on the same three bookies (batched and single)

@@ -46,9 +46,9 @@ impl Protocol {
         use Workload::{Batched, Bulk, Keyed, Latency, Single, Topics, Traces, Untuned};
         match (self, is_stock) {
             (Self::Pulsar, false) => &[Batched, Single, Latency, Topics, Bulk],
-            (Self::Pulsar, true) => &[Batched, Single, Latency],
+            (Self::Pulsar, true) => &[Batched, Single, Latency, Topics],
             (Self::Kafka, false) => &[Traces, Keyed, Untuned, Latency, Bulk],
-            (Self::Kafka, true) => &[Traces, Keyed],
+            (Self::Kafka, true) => &[Traces, Keyed, Latency],
         }
     }
 }
