@@ -66,7 +66,7 @@ impl Bundle {
             consumers: Consumers::new(&options),
             tiering: Tiering::new(recovered.owner, &options),
             default_policy: options.default_policy(),
-            upkeep: Upkeep::new(recovered.owner, recovered.checkpoint_bytes, options),
+            upkeep: Upkeep::new(&recovered, options),
         };
         Ok(Self {
             state: recovered.state,

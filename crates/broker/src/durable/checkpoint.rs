@@ -41,6 +41,7 @@ pub(crate) struct WriteCheckpoint {
 pub(crate) struct Checkpointed {
     pub bytes: u64,
     pub hot_start: HotStart,
+    pub has_leftovers: bool,
     /// For each topic whose rows were stored.
     pub new_roots: Vec<(TopicId, Vec<Section>)>,
 }
@@ -111,7 +112,8 @@ impl WriteCheckpoint {
         manifest.trim(trim_end);
         let hot_start = manifest.hot_start();
         manifest.store(stores)?;
-        Ok(Checkpointed { bytes: content.len() as u64, hot_start, new_roots })
+        let has_leftovers = manifest.has_leftovers();
+        Ok(Checkpointed { bytes: content.len() as u64, hot_start, has_leftovers, new_roots })
     }
 
     fn encode(self, out: &mut Vec<u8>) {

@@ -97,7 +97,7 @@ impl Manifest {
     }
 
     /// Stores the manifest unless another has changed it, then deletes what it releases.
-    pub fn store(mut self, stores: &Stores) -> Result<(), StoreError> {
+    pub fn store(&mut self, stores: &Stores) -> Result<(), StoreError> {
         let stored = stores.metadata.put(&key_of(self.bundle), &self.encode(), self.version);
         // After any other error it may be listed.
         if let (Err(StoreError::Conflict(_) | StoreError::Denied(_)), Some(unlisted)) =
@@ -108,6 +108,11 @@ impl Manifest {
         stored?;
         self.forget_deleted(stores);
         Ok(())
+    }
+
+    /// Whether something that it has released could not be deleted.
+    pub fn has_leftovers(&self) -> bool {
+        !self.released.is_empty() || !self.released_ledgers.is_empty()
     }
 
     /// Carries out the releases of a stored manifest, and drops those that are done.

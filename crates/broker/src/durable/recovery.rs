@@ -19,6 +19,7 @@ pub(crate) struct Recovered {
     /// New, and listed in the manifest.
     pub ledger: LedgerId,
     pub checkpoint_bytes: u64,
+    pub has_leftovers: bool,
 }
 
 struct Base {
@@ -56,7 +57,13 @@ pub(crate) fn recover(
     let ledger = manifest.add_ledger(stores)?;
     state.tiers.trimmed_to(manifest.hot_start());
     manifest.store(stores)?;
-    Ok(Recovered { state, owner, ledger, checkpoint_bytes })
+    Ok(Recovered {
+        state,
+        owner,
+        ledger,
+        checkpoint_bytes,
+        has_leftovers: manifest.has_leftovers(),
+    })
 }
 
 /// Makes `state` the bundle's beginning, on a node that has never served it.

@@ -7,6 +7,7 @@ use std::time::Duration;
 use swarmlog_model::UnixMillis;
 use swarmlog_model::store::{LedgerId, StoreError};
 
+use super::recovery::Recovered;
 use super::{Checkpointed, Owner, WriteCheckpoint};
 use crate::BundleOptions;
 use crate::job::Work;
@@ -15,6 +16,8 @@ use crate::state::State;
 use crate::turn::Turn;
 
 const RETRY_AFTER: Duration = Duration::from_secs(1);
+/// Each checkpoint deletes what earlier ones could not, and an idle bundle writes one for that.
+const DELETE_AGAIN_AFTER: Duration = Duration::from_secs(600);
 /// Index rows pile up in memory without checkpoints, so publishing stops at this much log.
 const BACKLOG_BYTES_MAX: u64 = 1 << 30;
 /// On a full store, ledgers are sealed this soon, so that they can be archived and go.
@@ -63,10 +66,13 @@ pub(crate) struct Upkeep {
     reported_bytes: u64,
     /// Ledgers whose end the next checkpoint must record.
     ledger_ends: Vec<LogPosition>,
+    has_leftovers: bool,
+    deletes_again_at: Option<UnixMillis>,
 }
 
 impl Upkeep {
-    pub fn new(owner: Owner, checkpoint_bytes: u64, options: BundleOptions) -> Self {
+    pub fn new(recovered: &Recovered, options: BundleOptions) -> Self {
+        let Recovered { owner, checkpoint_bytes, has_leftovers, .. } = *recovered;
         Self {
             owner,
             options,
@@ -80,6 +86,8 @@ impl Upkeep {
             ledger_began: None,
             reported_bytes: 0,
             ledger_ends: Vec::new(),
+            has_leftovers,
+            deletes_again_at: None,
         }
     }
 
@@ -92,6 +100,9 @@ impl Upkeep {
         if self.ledger_began.is_none() && bytes > 0 && !turn.log.is_changing_ledger() {
             let bytes_logged = logged.load(Ordering::Relaxed);
             self.ledger_began = Some(Beginning { at: turn.now, bytes_logged });
+        }
+        if std::mem::take(&mut self.has_leftovers) {
+            self.deletes_again_at = Some(turn.now + DELETE_AGAIN_AFTER);
         }
         match self.activity {
             Activity::Resting { until } if until <= turn.now || self.is_closing => {}
@@ -117,6 +128,7 @@ impl Upkeep {
             turn.run(Work::AddLedger(self.owner));
         // On a full store, only what leads to room is worth its bytes.
         } else if self.has_trimming_left(turn.state)
+            || self.deletes_again_at.is_some_and(|due| due <= turn.now)
             || (backlog >= self.checkpoint_interval() && !self.is_store_full)
         {
             self.start_checkpoint(turn);
@@ -171,6 +183,7 @@ impl Upkeep {
         self.checkpoint_bytes = checkpointed.bytes;
         self.checkpointed_bytes = applied_bytes;
         self.ledger_ends.clear();
+        (self.has_leftovers, self.deletes_again_at) = (checkpointed.has_leftovers, None);
         for (topic, roots) in checkpointed.new_roots {
             if let Some(topic) = turn.state.topics.get_mut(&topic) {
                 topic.index.replace_roots(roots);
@@ -206,7 +219,9 @@ impl Upkeep {
     pub fn deadline(&self) -> Option<UnixMillis> {
         match self.activity {
             Activity::Resting { until } => Some(until),
-            Activity::Idle if !self.is_closing => self.ledger_expires(),
+            Activity::Idle if !self.is_closing => {
+                self.ledger_expires().into_iter().chain(self.deletes_again_at).min()
+            }
             _ => None,
         }
     }

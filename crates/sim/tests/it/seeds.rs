@@ -19,6 +19,12 @@ fn a_salvage_that_is_cut_short_and_a_spoilt_header_are_got_over() {
     }
 }
 
+/// This one too loses its point when the simulator changes.
+#[test]
+fn an_idle_bundle_deletes_again_what_it_has_failed_to() {
+    assert!(simulate(81_201, Plant::Nothing, false).unwrap().damages > 0);
+}
+
 fn is_caught(plant: Plant, words: &str) -> bool {
     (0..30).filter_map(|seed| simulate(seed, plant, false).err()).any(|found| found.contains(words))
 }
