@@ -5,13 +5,13 @@
 //! the driver runs elsewhere and answers with an [`Outcome`].
 
 mod append;
+mod bookmarks;
 mod bundle;
 mod consume;
 mod cursor;
 mod delays;
 mod doubts;
 mod durable;
-mod groups;
 mod inactivity;
 mod index;
 mod job;

@@ -102,7 +102,7 @@ impl Salvage {
             offset_jump, bundle, mut manifest, snapshot, sequences, catalog, remnants, ..
         } = self;
         let (archive, now) = (&*stores.archive, snapshot.taken_at);
-        manifest.forget_deleted(stores);
+        manifest.delete_released(stores);
         let ledgers = manifest.ledgers.clone();
         let (owner, fresh_ledger) = (manifest.take_over(), manifest.add_ledger(stores)?);
         manifest.store(stores)?;

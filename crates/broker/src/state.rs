@@ -9,9 +9,9 @@ use swarmlog_model::{
     BundleId, Mark, Offset, Reach, Span, SubscriptionName, TopicId, TopicName, UnixMillis, number,
 };
 
+use crate::bookmarks::GroupBookmarks;
 use crate::cursor::Cursor;
 use crate::delays::{Delays, TopicDelays};
-use crate::groups::Groups;
 use crate::log::Record;
 use crate::meter::Meter;
 use crate::sequences::Sequences;
@@ -54,7 +54,7 @@ pub(crate) struct State {
     pub last_subscription: SubscriptionId,
     pub sequences: Sequences,
     pub delays: Delays,
-    pub groups: Groups,
+    pub groups: GroupBookmarks,
     pub tiers: Tiers,
     /// Of all topics together.
     pub stored_bytes: u64,
@@ -75,7 +75,7 @@ impl State {
             last_subscription: SubscriptionId(0),
             sequences: Sequences::default(),
             delays: Delays::default(),
-            groups: Groups::default(),
+            groups: GroupBookmarks::default(),
             tiers: Tiers::default(),
             stored_bytes: 0,
             inflow: Meter::default(),

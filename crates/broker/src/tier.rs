@@ -4,10 +4,10 @@
 //! itself after any failure or restart. The order is: upload, verify, commit in the log, trim.
 
 mod archivist;
+mod expiry;
 mod flush;
 mod inventory;
 mod restore;
-mod retention;
 mod snapshot;
 mod state;
 mod upload;
@@ -20,11 +20,11 @@ use swarmlog_model::store::{LedgerId, StoreError};
 use swarmlog_model::{BundleId, RequestId, SessionId, UnixMillis};
 
 use self::archivist::Archivist;
+use self::expiry::{Expiry, Probe};
 use self::flush::Flushes;
 pub use self::inventory::{Inventory, Stocktake};
 pub(crate) use self::restore::{OFFSET_JUMP, resume};
 pub use self::restore::{Restored, restore};
-use self::retention::{Expiry, Probe};
 pub(crate) use self::snapshot::SnapshotDraft;
 use self::state::HotLedger;
 pub(crate) use self::state::{Archived, Collected, HotStart, Tiers};

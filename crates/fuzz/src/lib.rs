@@ -1,4 +1,4 @@
-//! Fuzz targets for every parser in the workspace. Each runs on into the code that uses what was
+//! Fuzz targets for what clients send and what stores hold. Each runs on into the code that uses what was
 //! parsed. In the fuzzer's build every checksum is 0, so that changed bytes get past them.
 
 mod doors;

@@ -30,7 +30,7 @@ use crate::wire::{FRAME_PADDING_BYTES, Fault, Frame, Inbox, Outbox};
 
 /// Before it has connected, a client can claim only this much memory.
 const CONNECT_BYTES_MAX: usize = 64 << 10;
-const METADATA_BYTES_MAX: usize = 4 << 10;
+const PROPERTIES_BYTES_MAX: usize = 4 << 10;
 /// What a client with transactions asks about first.
 const TRANSACTIONS_TOPIC: &str = "persistent://pulsar/system/transaction_coordinator_assign";
 const PING: i32 = 18;
@@ -103,10 +103,10 @@ struct Opening<'a> {
 impl Opening<'_> {
     fn about(&self, metadata: &[proto::KeyValue]) -> Answer<Arc<About>> {
         if metadata.iter().map(|pair| 64 + pair.key.len() + pair.value.len()).sum::<usize>()
-            > METADATA_BYTES_MAX
+            > PROPERTIES_BYTES_MAX
         {
             return Err(RefusalKind::NotAllowed
-                .because(format!("the properties are over {METADATA_BYTES_MAX} bytes")));
+                .because(format!("the properties are over {PROPERTIES_BYTES_MAX} bytes")));
         }
         let metadata = metadata.iter().map(|pair| (pair.key.clone(), pair.value.clone())).collect();
         Ok(Arc::new(About {

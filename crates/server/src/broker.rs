@@ -9,7 +9,7 @@ use swarmlog_broker::Stores;
 use swarmlog_buffers::Buffers;
 use swarmlog_model::store::{MetadataStore, StoreError};
 use swarmlog_model::{Answer, Refusal, RefusalKind, SessionId};
-use tokio::sync::{Notify, SetOnce, oneshot};
+use tokio::sync::{Notify, SetOnce};
 
 use crate::Config;
 use crate::access::Access;
@@ -56,6 +56,7 @@ pub struct Broker {
     last_session: AtomicU64,
     /// From then on, a bundle without a driver is empty.
     pub has_opened_used_bundles: AtomicBool,
+    pub is_saving_due: AtomicBool,
 }
 
 impl Broker {
@@ -89,6 +90,7 @@ impl Broker {
             addresses,
             last_session: AtomicU64::new(0),
             has_opened_used_bundles: AtomicBool::new(false),
+            is_saving_due: AtomicBool::new(false),
         });
         for (name, rules) in rules::load(&*broker.stores.metadata)? {
             let subject =
@@ -110,21 +112,6 @@ impl Broker {
 
     pub fn next_session(&self) -> SessionId {
         SessionId(self.last_session.fetch_add(1, Ordering::Relaxed) + 1)
-    }
-
-    /// Starts at once, whether or not anybody waits.
-    pub fn save_settings(&self) -> impl Future<Output = Answer> + use<> {
-        let (Stores { archive, metadata, .. }, (done, saved)) =
-            (self.stores.clone(), oneshot::channel());
-        match self.config.bundle.archives {
-            true => {
-                self.lanes.uploads.run(move || drop(done.send(archive.save_settings(&*metadata))))
-            }
-            false => drop(done.send(Ok(()))),
-        }
-        async {
-            saved.await.map_err(|_| closing())?.map_err(|error| RefusalKind::Storage.because(error))
-        }
     }
 
     pub async fn on_metadata<T: Send + 'static>(

@@ -3,6 +3,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
 use rustc_hash::FxHashMap;
 use swarmlog_broker::used_bundles;
@@ -12,6 +13,8 @@ use tokio::task::JoinHandle;
 
 use crate::broker::Broker;
 use crate::driver::{self, Message, Post};
+
+const LIST_AGAIN_AFTER: Duration = Duration::from_secs(10);
 
 #[derive(Default)]
 pub struct Drivers(FxHashMap<BundleId, Running>);
@@ -89,8 +92,14 @@ impl Broker {
     /// Opens the bundles that have been used, one after another, since their data must be
     /// archived and must expire whether or not a client asks for them.
     pub async fn open_used_bundles(self: Arc<Self>) {
-        let bundles = self.on_metadata(used_bundles).await;
-        let Ok(bundles) = bundles.inspect_err(|error| tracing::error!(%error)) else { return };
+        let bundles = loop {
+            match self.on_metadata(used_bundles).await {
+                Ok(bundles) => break bundles,
+                Err(_) if self.closed.get().is_some() => return,
+                Err(error) => tracing::error!(%error, "cannot list the bundles yet"),
+            }
+            tokio::time::sleep(LIST_AGAIN_AFTER).await;
+        };
         for bundle in bundles {
             drop(self.query_one(bundle, Query::StoredBytes).await);
         }

@@ -1,5 +1,7 @@
 //! The broker as one Pulsar connection sees it.
 
+pub mod connection;
+
 use std::sync::Arc;
 
 use swarmlog_model::{

@@ -35,8 +35,7 @@ impl Broker {
                 let _reshaping = broker.reshaping.lock().await;
                 changed.await?;
             }
-            // Should the saving fail, the next upload of any bundle does it.
-            drop(broker.save_settings());
+            broker.save_settings_in_background();
             Ok(())
         });
         changed.await.unwrap_or_else(|_| Err(closing()))

@@ -21,7 +21,8 @@ use crate::cluster::{Cluster, ClusterOptions};
 use crate::kafka::KafkaGate;
 use crate::listener::{Door, Scheme, Site, Stream, accept, listen};
 use crate::places::{Place, Places};
-use crate::{Config, connection, http, kafka};
+use crate::pulsar::connection;
+use crate::{Config, http, kafka};
 
 const LINGER: Duration = Duration::from_millis(500);
 const PIPE_BYTES: usize = 1 << 20;
@@ -111,7 +112,7 @@ impl Server {
 
     fn serve(broker: Arc<Broker>, Doors { listeners, tls, .. }: Doors) -> Self {
         // A restore needs the namespaces, and a first start has only now made one.
-        drop(broker.save_settings());
+        broker.save_settings_in_background();
         let (stop, mut tasks) = (watch::Sender::new(false), JoinSet::new());
         tasks.spawn(broker.clone().watch_storage());
         if broker.config.applies_policies {

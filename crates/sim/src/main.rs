@@ -42,7 +42,7 @@ fn main() -> ExitCode {
     let Arguments { seeds, from, seed, plant, jobs } = Arguments::parse();
     let (first, count) = seed.map_or((from, seeds), |seed| (seed, 1));
     let (seeds, totals) = (Mutex::new(first..first.saturating_add(count)), Mutex::default());
-    let next_seed = || seeds.lock().next_back();
+    let next_seed = || seeds.lock().next();
     thread::scope(|scope| {
         for _ in 0..jobs.or(thread::available_parallelism().ok()).map_or(1, usize::from) {
             scope.spawn(|| {

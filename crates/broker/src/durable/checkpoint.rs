@@ -5,9 +5,9 @@ use swarmlog_model::store::{BlobId, BlobKind, FrameAddress, LedgerId, StoreError
 use swarmlog_model::{BundleId, SubscriptionName, TopicId};
 
 use super::Owner;
+use crate::bookmarks::GroupBookmarks;
 use crate::cursor::Cursor;
 use crate::delays::{Delays, TopicDelays};
-use crate::groups::Groups;
 use crate::index::{IndexBlob, Section};
 use crate::job::Stores;
 use crate::log::LogPosition;
@@ -35,7 +35,7 @@ pub(crate) struct WriteCheckpoint {
     subscriptions: Vec<(SubscriptionId, Subscription)>,
     sequences: Sequences,
     delays: Delays,
-    groups: Groups,
+    groups: GroupBookmarks,
 }
 
 pub(crate) struct Checkpointed {
@@ -177,6 +177,6 @@ fn decode(bundle: BundleId, bytes: &[u8]) -> Result<(State, LogPosition), Malfor
         Ok(())
     })?;
     state.sequences = Sequences::decode(&mut reader)?;
-    state.groups = Groups::decode(&mut reader)?;
+    state.groups = GroupBookmarks::decode(&mut reader)?;
     Ok((state, LogPosition { ledger, frames, last_frame }))
 }

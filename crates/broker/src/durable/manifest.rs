@@ -106,7 +106,7 @@ impl Manifest {
             drop(stores.ledgers.delete_ledgers(&[unlisted]));
         }
         stored?;
-        self.forget_deleted(stores);
+        self.delete_released(stores);
         Ok(())
     }
 
@@ -116,7 +116,7 @@ impl Manifest {
     }
 
     /// Carries out the releases of a stored manifest, and drops those that are done.
-    pub fn forget_deleted(&mut self, stores: &Stores) {
+    pub fn delete_released(&mut self, stores: &Stores) {
         let has_failed = |deleted: Result<(), StoreError>| {
             deleted.inspect_err(|error| tracing::warn!(%error, "cannot delete yet")).is_err()
         };
@@ -255,7 +255,7 @@ impl Owner {
         if manifest.next.epoch != self.epoch {
             return Err(StoreError::Conflict(key_of(self.bundle)));
         }
-        manifest.forget_deleted(stores);
+        manifest.delete_released(stores);
         Ok(manifest)
     }
 

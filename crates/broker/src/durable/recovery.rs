@@ -36,7 +36,7 @@ pub(crate) fn recover(
 ) -> Result<Recovered, StoreError> {
     let mut manifest = Manifest::load(bundle, &*stores.metadata)?;
     confirm()?;
-    manifest.forget_deleted(stores);
+    manifest.delete_released(stores);
     let Base { mut state, position, checkpoint_bytes } = load_base(bundle, &mut manifest, stores)?;
     let first = position.map_or(Some(0), |position| {
         manifest.ledgers.iter().position(|ledger| ledger.id == position.ledger)

@@ -195,6 +195,8 @@ impl Upkeep {
     pub fn ledger_added(&mut self, turn: &mut Turn, result: Result<LedgerId, StoreError>) {
         if let Some(ledger) = self.conclude(turn, "start a new ledger", result) {
             self.ledger_began = None;
+            // No checkpoint can start during the change, and one follows it.
+            self.deletes_again_at = None;
             turn.log.continue_in(ledger);
         }
     }

@@ -11,9 +11,9 @@ use super::diagnosis::Base;
 use super::reading::read_past_damage;
 use super::spans::Spans;
 use super::{Findings, Namer};
+use crate::bookmarks::GroupBookmarks;
 use crate::delays::TopicDelays;
 use crate::durable::Ledger;
-use crate::groups::Groups;
 use crate::job::Stores;
 use crate::log::{LogPosition, Record};
 use crate::sequences::Sequences;
@@ -55,7 +55,7 @@ impl<'a> Reconstruction<'a> {
         };
         if let Some(saved) = saved.filter(|_| lacks_changes) {
             state.groups =
-                Groups::decode(&mut Reader::new(&saved.groups)).map_err(in_head(bundle))?;
+                GroupBookmarks::decode(&mut Reader::new(&saved.groups)).map_err(in_head(bundle))?;
         }
         let topics = saved.into_iter().flat_map(|saved| &saved.topics);
         Ok(Self {

@@ -7,7 +7,7 @@ use swarmlog_model::UnixMillis;
 use swarmlog_model::store::{Generation, LedgerId, StoreError};
 
 use super::TierWork;
-use super::retention::Expiry;
+use super::expiry::Expiry;
 use super::state::{Archived, Collected, Counts, HotLedger, Tiers};
 use super::upload::{Collect, Task, Upload, Uploaded};
 use crate::durable::Owner;

@@ -4,7 +4,7 @@ use swarmlog_model::store::{LedgerId, StoreError};
 use swarmlog_model::{Event, Refusal, RefusalKind, RequestId, SessionId};
 
 use super::archivist::Archivist;
-use super::retention::Expiry;
+use super::expiry::Expiry;
 use crate::durable::Upkeep;
 use crate::turn::Turn;
 

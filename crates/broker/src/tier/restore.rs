@@ -11,10 +11,10 @@ use swarmlog_model::store::{Generation, StoreError};
 use swarmlog_model::{BundleId, Offset, Span, TopicName, UnixMillis};
 
 use super::upload::{Task, Upload};
+use crate::bookmarks::GroupBookmarks;
 use crate::cursor::Cursor;
 use crate::delays::TopicDelays;
 use crate::durable;
-use crate::groups::Groups;
 use crate::index::{Section, TopicIndex};
 use crate::job::Stores;
 use crate::state::{State, Subscription, SubscriptionId};
@@ -91,7 +91,7 @@ fn rebuild(state: &mut State, content: &HeadContent, jump: u64) -> Result<Restor
         ..Restored::default()
     };
     state.last_topic_serial = snapshot.last_topic_serial;
-    state.groups = Groups::decode(&mut Reader::new(&snapshot.groups))?;
+    state.groups = GroupBookmarks::decode(&mut Reader::new(&snapshot.groups))?;
     for (&id, saved) in &snapshot.topics {
         let archived = content.archived.get(&id).copied().unwrap_or_default();
         let reach = archived.reach();

@@ -3,8 +3,8 @@
 use swarmlog_archive::{SavedCursor, SavedTopic, Snapshot};
 use swarmlog_model::{TopicId, UnixMillis};
 
+use crate::bookmarks::GroupBookmarks;
 use crate::delays::{Delays, TopicDelays};
-use crate::groups::Groups;
 use crate::state::{State, Subscription};
 use crate::topic::Topic;
 
@@ -14,7 +14,7 @@ pub(crate) struct SnapshotDraft {
     topics: Vec<(TopicId, SavedTopic)>,
     subscriptions: Vec<Subscription>,
     delays: Delays,
-    groups: Groups,
+    groups: GroupBookmarks,
 }
 
 impl SnapshotDraft {

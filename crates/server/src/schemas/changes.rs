@@ -2,7 +2,6 @@
 //! if the store still holds that.
 
 use std::sync::Arc;
-use std::sync::atomic::Ordering;
 use std::time::{Duration, SystemTime};
 
 use swarmlog_model::store::Version;
@@ -137,7 +136,7 @@ impl Broker {
                 let name = topic.clone();
                 broker.on_metadata(move |store| stored::delete(store, &name)).await?;
                 broker.schemas.set(&topic, None);
-                broker.save_settings_soon();
+                broker.save_settings_after(SAVING_DELAY);
             }
             Ok(())
         })
@@ -190,7 +189,7 @@ impl Broker {
         let is_stored = self.on_metadata(move |it| stored::put(it, &name, &copy, expected)).await?;
         if is_stored {
             self.schemas.set(topic, Some(history));
-            self.save_settings_soon();
+            self.save_settings_after(SAVING_DELAY);
         }
         Ok(is_stored)
     }
@@ -213,21 +212,6 @@ impl Broker {
             changed
         });
         changed.await.unwrap_or_else(|_| Err(closing()))
-    }
-
-    fn save_settings_soon(self: &Arc<Self>) {
-        if self.schemas.is_saving_due.swap(true, Ordering::AcqRel) {
-            return;
-        }
-        let broker = Arc::downgrade(self);
-        tokio::spawn(async move {
-            tokio::time::sleep(SAVING_DELAY).await;
-            if let Some(broker) = broker.upgrade().filter(|it| it.closed.get().is_none()) {
-                broker.schemas.is_saving_due.store(false, Ordering::Release);
-                // Should it fail, the next upload of any bundle does it.
-                drop(broker.save_settings());
-            }
-        });
     }
 }
 

@@ -3,7 +3,6 @@
 use std::collections::HashMap;
 use std::hash::{BuildHasher, RandomState};
 use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
 
 use parking_lot::RwLock;
 use swarmlog_model::store::{MetadataStore, StoreError};
@@ -30,7 +29,6 @@ pub struct Registry {
     turns: [Mutex<()>; TURNS],
     hasher: RandomState,
     checks: Pool,
-    pub(super) is_saving_due: AtomicBool,
 }
 
 #[derive(Default)]
@@ -48,7 +46,6 @@ impl Registry {
             turns: std::array::from_fn(|_| Mutex::new(())),
             hasher: RandomState::new(),
             checks: Pool::new("schema-check", CHECK_THREADS_MAX),
-            is_saving_due: AtomicBool::new(false),
         };
         for (topic, history) in stored::list(store)? {
             registry.set(&topic, Some(Arc::new(history)));

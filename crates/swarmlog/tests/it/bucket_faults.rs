@@ -137,3 +137,20 @@ fn a_second_data_directory_needs_a_prefix_of_its_own() {
     assert_lines(&beside.run("replay t --from-archive").output(), 10..30);
     assert_eq!(site.keys("hub/second/data/").len(), 1);
 }
+
+#[test]
+fn a_tenant_that_is_made_during_an_outage_reaches_the_bucket_without_any_traffic() {
+    let Some(minio) = Minio::start_or_skip() else { return };
+    let relay = Relay::start(minio.port());
+    let site = Site::on(&minio).through(&relay);
+    let broker = site.start();
+    broker.flush();
+    let before = site.keys("settings/").pop_last();
+    relay.set_mode(Mode::Refuse);
+    assert_eq!(broker.request("PUT", "tenants/acme", "{}").0, 204);
+    broker.await_log("cannot save the settings");
+    relay.set_mode(Mode::Pass);
+    wait_for("newer settings", || {
+        site.keys("settings/").pop_last().filter(|key| Some(key) > before.as_ref())
+    });
+}

@@ -38,6 +38,16 @@ fn sizes_in_pulsars_commands() {
     assert!(matches!(wire.ask(producer(&"t".repeat(512))), Body::ProducerSuccess(_)));
     assert_refused(wire.ask(producer(&"t".repeat(513))), InvalidTopicName, "512");
 
+    let described = |bytes: usize| {
+        let metadata = vec![proto::KeyValue { key: "k".into(), value: "v".repeat(bytes - 65) }];
+        let (topic, producer_id) = ("t".into(), bytes as u64);
+        Body::Producer(
+            proto::Producer { topic, producer_id, metadata, ..Default::default() }.into(),
+        )
+    };
+    assert!(matches!(wire.ask(described(4096)), Body::ProducerSuccess(_)));
+    assert_refused(wire.ask(described(4097)), NotAllowedError, "over 4096 bytes");
+
     let sticky = |count| {
         let hash_ranges = (0..count).map(|start| proto::IntRange { start, end: start }).collect();
         let key_shared_meta =

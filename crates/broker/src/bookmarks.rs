@@ -9,12 +9,12 @@ use swarmlog_model::{Bookmarks, GroupChange, Refusal, RefusalKind};
 
 /// A copy shares each group until that changes.
 #[derive(Clone, Default)]
-pub(crate) struct Groups {
+pub(crate) struct GroupBookmarks {
     by_name: BTreeMap<Arc<str>, Arc<Bookmarks>>,
     weight: usize,
 }
 
-impl Groups {
+impl GroupBookmarks {
     /// The one with this name, or else all.
     pub fn select(&self, name: Option<Arc<str>>) -> Vec<(Arc<str>, Arc<Bookmarks>)> {
         let named = name.map(|name| self.by_name.range(name.clone()..=name));
@@ -107,7 +107,7 @@ mod tests {
             let by_partition = [(("t".into(), partition), bookmark)].into();
             GroupChange::Commit(Bookmarks { by_partition, ..Bookmarks::default() })
         };
-        let mut groups = Groups::default();
+        let mut groups = GroupBookmarks::default();
         groups.apply(&"g".into(), &commit(0, "note"));
         assert!(groups.check_room("g", &commit(1, "")).is_ok());
         groups.weight = BUNDLE_BOOKMARK_BYTES_MAX;
