@@ -1,5 +1,5 @@
 //! `swarmlog bench`: a load generator for any Pulsar broker, or any single Kafka broker.
-//! `docs/benchmarks.md` has the method.
+//! `docs/performance.md` has the method.
 
 mod history;
 mod kafka;

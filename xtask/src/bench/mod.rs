@@ -2,6 +2,7 @@
 
 mod auditor;
 mod backlog;
+mod charts;
 mod comparison;
 mod contender;
 mod cost;
@@ -74,6 +75,8 @@ enum Special {
     Trace(trace::Arguments),
     /// Measure the memory of many event streams, and check them across cuts and a kill
     Streams(streams::Arguments),
+    /// Draw the charts of docs/performance.md anew from its tables
+    Charts,
 }
 
 pub fn run(arguments: Arguments) -> Result<()> {
@@ -95,6 +98,7 @@ pub fn run(arguments: Arguments) -> Result<()> {
         Some(Special::Otlp(arguments)) => otlp::run(&arguments),
         Some(Special::Trace(arguments)) => trace::run(&arguments),
         Some(Special::Streams(arguments)) => streams::run(&arguments),
+        Some(Special::Charts) => charts::run(),
         None => comparison::run(&arguments.comparison),
     }
 }
