@@ -17,9 +17,10 @@ struct Chart {
     is_less_better: bool,
 }
 
-const CHARTS: [Chart; 4] = [
+const CHARTS: [Chart; 5] = [
     Chart { title: "Rate", figure: "a second", is_less_better: false },
     Chart { title: "Messages per broker CPU-second", figure: "archived", is_less_better: false },
+    Chart { title: "Median latency", figure: "P50", is_less_better: true },
     Chart { title: "P99 latency", figure: "P99", is_less_better: true },
     Chart { title: "Peak memory", figure: "Peak MB", is_less_better: true },
 ];
