@@ -42,8 +42,6 @@ func newRouteRecorder(t *testing.T, b *broker) *routeRecorder {
 	must(t, err)
 	server := httptest.NewServer(&httputil.ReverseProxy{
 		Rewrite: func(request *httputil.ProxyRequest) { request.SetURL(target) },
-		// Go does not send a change again if the broker has just closed the connection that it reuses.
-		Transport: &http.Transport{DisableKeepAlives: true},
 		ModifyResponse: func(response *http.Response) error {
 			if response.StatusCode/100 == 2 {
 				r.record(response.Request.Method + " " + response.Request.URL.EscapedPath())

@@ -36,7 +36,7 @@ use std::time::Duration;
 use base64::prelude::{BASE64_STANDARD, Engine};
 use futures_util::future::BoxFuture;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
-use hyper::body::Incoming;
+use hyper::body::{Body as _, Incoming};
 use hyper::header::{AUTHORIZATION, CONTENT_ENCODING, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::server::conn::http1;
@@ -161,18 +161,23 @@ fn respond(
     peer.place.settle();
     Box::pin(async move {
         let (head, mut body) = request.into_parts();
+        let path = head.uri.path().trim_end_matches('/');
+        let is_otlp = is_otlp || path == otlp::PATH;
         let answer = async {
-            let path = head.uri.path().trim_end_matches('/');
-            if is_otlp || path == otlp::PATH {
-                return otlp::answer(&broker, &peer, &head, body).await;
+            if is_otlp {
+                return otlp::answer(&broker, &peer, &head, &mut body).await;
             }
-            let outcome = answer(&broker, &peer, &head, &mut body).await;
-            if outcome.is_err() && path.ends_with("/messages") {
-                upload::discard(body).await;
-            }
-            outcome.unwrap_or_else(Failure::into_response)
+            answer(&broker, &peer, &head, &mut body).await.unwrap_or_else(Failure::into_response)
         };
-        Ok(origins::guard(&broker.config.allowed_origins, &head, answer).await)
+        let response = origins::guard(&broker.config.allowed_origins, &head, answer).await;
+        if !body.is_end_stream() {
+            match is_otlp || path.ends_with("/messages") {
+                // A client that is still writing much may not look at an answer.
+                true => upload::discard(body).await,
+                false => drop(tokio::spawn(upload::discard(body))),
+            }
+        }
+        Ok(response)
     })
 }
 

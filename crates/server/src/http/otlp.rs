@@ -19,7 +19,7 @@ use swarmlog_pulsar::proto::{KeyValue, SingleMessageMetadata};
 use super::body::Body;
 use super::call::{Failure, Outcome, Response, content};
 use super::log_in;
-use super::upload::{Encoding, Upload, discard};
+use super::upload::{Encoding, Upload};
 use crate::access::{Peer, Resource};
 use crate::broker::Broker;
 use crate::publish::Source;
@@ -44,7 +44,7 @@ pub async fn answer(
     broker: &Arc<Broker>,
     peer: &Peer,
     head: &Parts,
-    mut body: Incoming,
+    body: &mut Incoming,
 ) -> Response {
     let kind =
         head.headers.get(CONTENT_TYPE).and_then(|kind| kind.to_str().ok()?.split(';').next());
@@ -54,10 +54,7 @@ pub async fn answer(
         GRPC | "application/grpc+proto" => Some(Dialect::Grpc),
         _ => None,
     };
-    let outcome = take(broker, peer, head, dialect, &mut body).await;
-    if outcome.is_err() {
-        discard(body).await;
-    }
+    let outcome = take(broker, peer, head, dialect, body).await;
     match (dialect, outcome) {
         (Some(Dialect::Grpc), outcome) => grpc_response(outcome),
         (Some(Dialect::Protobuf), Ok(())) => content(PROTOBUF, Bytes::new()),

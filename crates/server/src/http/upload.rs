@@ -117,7 +117,8 @@ impl Upload {
     }
 }
 
-/// A client that is still writing would see a broken connection in place of the answer.
+/// Over a body that is left unread, Hyper closes the connection unannounced. The client would miss
+/// the answer, or lose its next request.
 pub async fn discard(mut body: Incoming) {
     let discard = async {
         let mut bytes = 0;

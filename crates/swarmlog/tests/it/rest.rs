@@ -1,4 +1,8 @@
-//! The health route, and partitioned and auto-created topics.
+//! The health route, lasting connections, and partitioned and auto-created topics.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::time::Duration;
 
 use swarmlog_pulsar::proto::{self, Body, ServerError};
 
@@ -68,4 +72,27 @@ fn without_auto_creation_only_created_topics_are_served() {
     broker.request("PUT", &partitions("t"), "2");
     broker.run("produce t", "x").output();
     assert_eq!(broker.run("consume t -n 1", "").output(), "x\n");
+}
+
+#[test]
+fn a_connection_outlives_a_request_that_is_answered_before_its_body_has_come() {
+    let broker = Broker::start(&[]);
+    for (request, status) in [
+        ("DELETE /admin/v2/unknown HTTP/1.1", "404"),
+        ("GET /admin/v2/tenants HTTP/1.1", "200"),
+        ("PUT /admin/v2/tenants/acme HTTP/1.1\r\nOrigin: http://elsewhere", "403"),
+    ] {
+        let mut stream = TcpStream::connect(&broker.http).unwrap();
+        stream.set_read_timeout(Some(Duration::from_secs(30))).unwrap();
+        write!(stream, "{request}\r\nHost: here\r\nContent-Length: 2\r\n\r\n").unwrap();
+        let mut start = [0; 12];
+        stream.read_exact(&mut start).unwrap();
+        assert_eq!(start, format!("HTTP/1.1 {status}").as_bytes(), "{request}");
+
+        let next = "GET /admin/v2/brokers/health HTTP/1.1\r\nConnection: close\r\n\r\n";
+        stream.write_all(format!("{{}}{next}").as_bytes()).unwrap();
+        let mut rest = String::new();
+        _ = stream.read_to_string(&mut rest);
+        assert!(rest.ends_with("\r\n\r\nok"), "{request}: {rest}");
+    }
 }
