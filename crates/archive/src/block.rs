@@ -6,6 +6,7 @@
 use std::cell::RefCell;
 
 use bytes::{Buf, BufMut, Bytes};
+use ring::digest;
 use swarmlog_model::encoding::{Malformed, Reader, Writer, checksum};
 use swarmlog_model::limits::MESSAGE_BYTES_MAX;
 use swarmlog_model::{Extent, Mark, Parcel, Reach, TopicId, UnixMillis};
@@ -18,7 +19,10 @@ use crate::spares::Spares;
 pub(crate) const BLOCK_BYTES: usize = 1 << 20;
 const PLAIN_BYTES_MAX: usize = 2 * BLOCK_BYTES + MESSAGE_BYTES_MAX;
 const HEADER_BYTES_MAX: usize = 128;
+/// Its faster settings save a fifth of its time, and cost a twentieth more storage for a year.
 const ZSTD_LEVEL: i32 = 3;
+/// BLAKE3 is fast only on several KiB at once. Below that, the processor's SHA-256 is faster.
+const LONG_ENTRY_BYTES: usize = 4 << 10;
 
 const UNCOMPRESSED: u8 = 0;
 const ZSTD: u8 = 1;
@@ -34,7 +38,13 @@ pub struct Chain(pub [u8; 32]);
 
 impl Chain {
     fn after(self, encoded_entry: &[u8]) -> Self {
-        Self(blake3::keyed_hash(&self.0, encoded_entry).into())
+        if encoded_entry.len() >= LONG_ENTRY_BYTES {
+            return Self(blake3::keyed_hash(&self.0, encoded_entry).into());
+        }
+        let mut hash = digest::Context::new(&digest::SHA256);
+        hash.update(&self.0);
+        hash.update(encoded_entry);
+        Self(hash.finish().as_ref().try_into().expect("it has 32 bytes"))
     }
 }
 
@@ -107,9 +117,11 @@ pub(crate) struct Draft {
 }
 
 impl Draft {
-    pub fn new(before: Standing, first: &LoggedEntry) -> Self {
+    /// `buffer` is empty.
+    pub fn new(before: Standing, first: &LoggedEntry, mut buffer: Vec<u8>) -> Self {
+        buffer.put_bytes(0, HEADER_BYTES_MAX);
         let extent = first.extent_after(before.reach);
-        Self { before, extent, buffer: vec![0; HEADER_BYTES_MAX], compressed_by_producers: 0 }
+        Self { before, extent, buffer, compressed_by_producers: 0 }
     }
 
     pub fn size(&self) -> usize {
@@ -137,8 +149,8 @@ impl Draft {
 
         let mut buffer = self.buffer;
         if let Some(compressed) = compressed {
-            let room = Vec::with_capacity(HEADER_BYTES_MAX + compressed.len() + size_of::<u32>());
-            spares.take_back(std::mem::replace(&mut buffer, room).into());
+            spares.take_back(buffer.into());
+            buffer = Vec::with_capacity(HEADER_BYTES_MAX + compressed.len() + size_of::<u32>());
             buffer.put_bytes(0, HEADER_BYTES_MAX);
             buffer.put_slice(&compressed);
         }
@@ -221,4 +233,13 @@ impl Block {
         }
         Ok(())
     }
+}
+
+#[test]
+fn the_chain_never_changes() {
+    let hex = |chain: Chain| blake3::Hash::from(chain.0).to_string();
+    let short = Chain::default().after(&[b'a'; 4095]);
+    assert_eq!(hex(short), "c4ed2fe580537617e5b0b7d97eb5eb5a1884f6c0e3d8936378c378a9a96fa9ed");
+    let long = short.after(&[b'b'; 4096]);
+    assert_eq!(hex(long), "f73e1b29df3ac9d98eadf2594772f5693d52b1a9dfb9d1669e6e7efbeb8ad045");
 }

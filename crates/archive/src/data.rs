@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 
 use bytes::Bytes;
+use rustc_hash::FxHashMap;
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::{BundleId, Extent, TopicId};
 
@@ -16,6 +17,7 @@ use crate::spares::Spares;
 struct TopicBlocks {
     sealed: Vec<(Extent, Bytes)>,
     draft: Option<Draft>,
+    largest_bytes: usize,
 }
 
 /// Gathers entries in any order of topics.
@@ -25,6 +27,8 @@ pub(crate) struct DataWriter {
     /// Drafts count in full, and sealed blocks as they will be stored.
     pub held_bytes: usize,
     contents: Contents,
+    /// Of the last object, each topic's largest block. Growing to that anew would copy it twice.
+    usual_bytes: FxHashMap<TopicId, usize>,
     pub spares: Spares,
 }
 
@@ -40,10 +44,14 @@ impl DataWriter {
     /// Adds the entry that follows `standing`, and moves that on.
     pub fn push(&mut self, topic: TopicId, standing: &mut Standing, entry: &LoggedEntry) {
         let blocks = self.topics.entry(topic).or_default();
-        let draft = blocks.draft.get_or_insert_with(|| Draft::new(*standing, entry));
+        let draft = blocks.draft.get_or_insert_with(|| {
+            let usual = self.usual_bytes.remove(&topic).unwrap_or(blocks.largest_bytes);
+            Draft::new(*standing, entry, self.spares.buffer_for(usual))
+        });
         self.held_bytes -= draft.size();
         draft.push(standing, entry, &mut self.spares);
         self.held_bytes += draft.size();
+        blocks.largest_bytes = blocks.largest_bytes.max(draft.size());
         self.contents.messages += u64::from(entry.parcel.entry.count);
         self.contents.log_bytes += u64::from(entry.log_bytes);
         // Sealed before the next entry of this size would outgrow the draft's buffer.
@@ -66,7 +74,10 @@ impl DataWriter {
     /// Leaves it empty, for the next object.
     pub fn finish(&mut self, bundle: BundleId, id: ObjectId) -> (Branch, Vec<Bytes>) {
         let (mut assembly, mut table) = (Assembly::new(id), Vec::new());
-        for (topic, TopicBlocks { sealed, draft }) in std::mem::take(&mut self.topics) {
+        self.usual_bytes.clear();
+        for (topic, blocks) in std::mem::take(&mut self.topics) {
+            let TopicBlocks { sealed, draft, largest_bytes } = blocks;
+            self.usual_bytes.insert(topic, largest_bytes);
             let last = draft.map(|draft| draft.seal(topic, &mut self.spares));
             let blocks = sealed.into_iter().chain(last);
             let add = |(extent, piece)| Row { extent, is_block: true, place: assembly.add(piece) };

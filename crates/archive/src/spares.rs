@@ -14,6 +14,16 @@ const BUSY_BYTES: usize = BLOCK_BYTES / 4;
 pub(crate) struct Spares(Vec<Vec<u8>>);
 
 impl Spares {
+    /// For a block that is expected to have about this size.
+    pub fn buffer_for(&mut self, bytes: usize) -> Vec<u8> {
+        let mut buffer = Vec::new();
+        self.make_room(&mut buffer, bytes);
+        if buffer.capacity() == 0 {
+            buffer.reserve_exact(bytes + bytes / 4);
+        }
+        buffer
+    }
+
     pub fn make_room(&mut self, buffer: &mut Vec<u8>, more: usize) {
         if buffer.len() + more > BUSY_BYTES && buffer.capacity() < BUFFER_BYTES {
             let mut full = self.0.pop().unwrap_or_else(|| Vec::with_capacity(BUFFER_BYTES));

@@ -110,7 +110,7 @@ impl<'a> Transaction<'a> {
         self.writer.push(topic, standing, entry);
         let bytes = [before, standing.reach.bytes];
         self.gatherer.add(topic, span, bytes, visit_terms);
-        if self.gatherer.postings() >= shard_postings(options) {
+        if self.gatherer.holds_at_least(shard_postings(options)) {
             self.index_gathered()?;
         }
         let object_bytes = options.object_bytes_for(self.writer.topic_count());

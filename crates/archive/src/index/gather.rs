@@ -1,5 +1,7 @@
 //! Makes postings of entries as they are archived.
 
+use std::ops::Range;
+
 use foldhash::HashMap;
 use swarmlog_model::{Span, TermHash, TopicId};
 
@@ -28,60 +30,91 @@ struct TopicTerms {
     open: TermTable<Open>,
 }
 
+/// An entry whose terms are not yet in their table.
+struct Waiting {
+    topic: TopicId,
+    span: Span,
+    bytes: [u64; 2],
+    terms: Range<usize>,
+}
+
 #[derive(Default)]
 pub(crate) struct Gatherer {
     topics: HashMap<TopicId, TopicTerms>,
     open_count: usize,
     closed: Vec<Posting>,
+    /// Small entries wait for others, so that their slots are fetched side by side too.
+    waiting: Vec<Waiting>,
     terms: Vec<TermHash>,
 }
 
 impl Gatherer {
-    pub fn postings(&self) -> usize {
-        self.open_count + self.closed.len()
+    pub fn holds_at_least(&mut self, postings: usize) -> bool {
+        if self.open_count + self.closed.len() + self.terms.len() >= postings {
+            self.enter_waiting();
+        }
+        self.open_count + self.closed.len() >= postings
     }
 
     /// `bytes` is the topic's log before and after the entry.
     pub fn add(
         &mut self,
         topic: TopicId,
-        entry: Span,
+        span: Span,
         bytes: [u64; 2],
         visit_terms: impl FnOnce(&mut dyn FnMut(TermHash)),
     ) {
+        let start = self.terms.len();
         visit_terms(&mut |term| self.terms.push(term));
-        if self.terms.is_empty() {
-            return;
+        if self.terms.len() > start {
+            self.waiting.push(Waiting { topic, span, bytes, terms: start..self.terms.len() });
         }
-        let new = || TopicTerms { first_bytes: bytes[0], open: TermTable::default() };
-        let TopicTerms { first_bytes, open: by_term } =
-            self.topics.entry(topic).or_insert_with(new);
-        // Beyond 4 TiB all entries join, which only makes look-ups read more.
-        let [before, after] = bytes.map(|bytes| {
-            u32::try_from(bytes.saturating_sub(*first_bytes) >> 10).unwrap_or(u32::MAX)
-        });
-        self.open_count -= by_term.count();
-        for terms in self.terms.chunks(TERMS_AT_ONCE) {
-            by_term.prefetch(terms);
-            for &term in terms {
-                let open = by_term.get_or_insert(
-                    term,
-                    Open { span: entry, joins_until_kib: u32::MAX, closed: 0 },
-                );
-                if before > open.joins_until_kib {
-                    self.closed.push(posting(topic, term, open.span));
-                    (open.span.start, open.closed) = (entry.start, open.closed + 1);
+        if self.terms.len() >= TERMS_AT_ONCE {
+            self.enter_waiting();
+        }
+    }
+
+    fn enter_waiting(&mut self) {
+        let first_terms = |entry: &Waiting| {
+            let terms = &self.terms[entry.terms.clone()];
+            &terms[..terms.len().min(TERMS_AT_ONCE)]
+        };
+        for entry in &self.waiting {
+            self.topics.get(&entry.topic).inspect(|known| known.open.prefetch(first_terms(entry)));
+        }
+        for Waiting { topic, span, bytes, terms } in self.waiting.drain(..) {
+            let new = || TopicTerms { first_bytes: bytes[0], open: TermTable::default() };
+            let TopicTerms { first_bytes, open: by_term } =
+                self.topics.entry(topic).or_insert_with(new);
+            // Beyond 4 TiB all entries join, which only makes look-ups read more.
+            let [before, after] = bytes.map(|bytes| {
+                u32::try_from(bytes.saturating_sub(*first_bytes) >> 10).unwrap_or(u32::MAX)
+            });
+            self.open_count -= by_term.count();
+            for (position, terms) in self.terms[terms].chunks(TERMS_AT_ONCE).enumerate() {
+                if position > 0 {
+                    by_term.prefetch(terms);
                 }
-                let distance = BLOCK_KIB << (open.closed / POSTINGS_PER_DOUBLING).min(20);
-                (open.span.end, open.joins_until_kib) = (entry.end, after.saturating_add(distance));
+                for &term in terms {
+                    let new = Open { span, joins_until_kib: u32::MAX, closed: 0 };
+                    let open = by_term.get_or_insert(term, new);
+                    if before > open.joins_until_kib {
+                        self.closed.push(posting(topic, term, open.span));
+                        (open.span.start, open.closed) = (span.start, open.closed + 1);
+                    }
+                    let distance = BLOCK_KIB << (open.closed / POSTINGS_PER_DOUBLING).min(20);
+                    (open.span.end, open.joins_until_kib) =
+                        (span.end, after.saturating_add(distance));
+                }
             }
+            self.open_count += by_term.count();
         }
         self.terms.clear();
-        self.open_count += by_term.count();
     }
 
     /// In order.
     pub fn take(&mut self) -> Vec<Posting> {
+        self.enter_waiting();
         let mut postings = std::mem::take(&mut self.closed);
         postings.reserve_exact(std::mem::take(&mut self.open_count));
         for (topic, TopicTerms { open, .. }) in self.topics.drain() {
