@@ -116,9 +116,8 @@ impl Journal {
         let number = self.writer.segment.number + 1;
         let segment = create_segment(&*self.segments.files, number, self.options)?;
         self.has_spare = false;
-        let next = SegmentWriter::resume(segment.clone(), FIRST_FRAME, self.options.segment_bytes)?;
         let contents = self.segments.active.lock().contents.encode();
-        std::mem::replace(&mut self.writer, next).seal(&contents)?;
+        self.writer.roll(&contents, segment.clone())?;
         *self.segments.active.lock() = Active { segment, contents: Contents::default() };
         Ok(())
     }

@@ -11,7 +11,7 @@ use swarmlog_model::store::{LedgerId, StoreError};
 use crate::aligned::{AlignedBuffer, block_end, block_start};
 use crate::contents::Contents;
 use crate::file_system::Doing;
-use crate::segment::{FrameHeader, OWN_LEDGER, OwnFrame, Segment};
+use crate::segment::{FIRST_FRAME, FrameHeader, OWN_LEDGER, OwnFrame, Segment};
 use crate::window::Window;
 
 const BUFFER_BYTES: usize = 2 << 20;
@@ -37,9 +37,16 @@ pub(crate) struct SegmentWriter {
 impl SegmentWriter {
     /// Continues a segment that is durable up to `end`.
     pub fn resume(segment: Arc<Segment>, end: usize, capacity: usize) -> Result<Self, StoreError> {
+        Self::with_buffer(segment, end, AlignedBuffer::new(BUFFER_BYTES.min(capacity)))
+    }
+
+    fn with_buffer(
+        segment: Arc<Segment>,
+        end: usize,
+        mut buffer: AlignedBuffer,
+    ) -> Result<Self, StoreError> {
         let buffer_start = block_start(end);
         let allocated = segment.size()?;
-        let mut buffer = AlignedBuffer::new(BUFFER_BYTES.min(capacity));
         let mut window = Window::new(&segment, 0);
         let kept = window.bytes(buffer_start, end - buffer_start)?;
         buffer[..kept.len()].copy_from_slice(kept);
@@ -141,6 +148,18 @@ impl SegmentWriter {
 
     /// Ends the file with its table of contents and a trailer.
     pub fn seal(mut self, contents: &[u8]) -> Result<(), StoreError> {
+        self.write_end(contents)
+    }
+
+    /// Seals the segment, and goes on in a new one with the same buffer.
+    pub fn roll(&mut self, contents: &[u8], next: Arc<Segment>) -> Result<(), StoreError> {
+        let next = Self::with_buffer(next, FIRST_FRAME, AlignedBuffer::default())?;
+        self.write_end(contents)?;
+        *self = Self { buffer: std::mem::take(&mut self.buffer), ..next };
+        Ok(())
+    }
+
+    fn write_end(&mut self, contents: &[u8]) -> Result<(), StoreError> {
         self.allocated = 0;
         let position = self.push_own(OwnFrame::Contents, contents)?;
         self.push_own(OwnFrame::Trailer, &(position as u32).to_le_bytes())?;

@@ -220,16 +220,18 @@ pub fn unpack(entry: &Entry) -> Result<Vec<Message>, Failure> {
 /// See [`Converter::visit_terms`](swarmlog_model::Converter).
 pub fn visit_terms(body: &[u8], visit: &mut dyn FnMut(TermHash)) -> Result<(), Failure> {
     let batch = Batch::of_body(body)?;
-    for record in batch.records(&batch.codec.decompress(batch.payload())?) {
-        let record = record?;
-        record.key.into_iter().for_each(|key| visit(TermHash::of_key(key)));
-        for (_, session) in
-            record.headers().filter(|(name, _)| *name == SESSION_PROPERTY.as_bytes())
-        {
-            visit(TermHash::of_session(session.unwrap_or_default()));
+    batch.codec.with_plain(batch.payload(), |plain| {
+        for record in batch.records(plain) {
+            let record = record?;
+            record.key.into_iter().for_each(|key| visit(TermHash::of_key(key)));
+            for (_, session) in
+                record.headers().filter(|(name, _)| *name == SESSION_PROPERTY.as_bytes())
+            {
+                visit(TermHash::of_session(session.unwrap_or_default()));
+            }
         }
-    }
-    Ok(())
+        Ok(())
+    })
 }
 
 /// Makes a batch of `count` offsets, of which the messages have the last ones.

@@ -10,6 +10,7 @@ use crate::store::StoreError;
 
 /// From here on, vector instructions make up for the cost of setting them up.
 const WIDE_CHECKSUM_BYTES: usize = 1 << 10;
+const NUMBER_BYTES_MAX: usize = 10;
 
 /// Stored bytes are not what their format says.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -25,6 +26,7 @@ pub enum Malformed {
 }
 
 impl Malformed {
+    #[cold]
     pub fn invalid(fault: impl ToString) -> Self {
         Self::Invalid(fault.to_string())
     }
@@ -161,18 +163,17 @@ impl<'a> Reader<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn number<N: TryFrom<u64>>(&mut self) -> Result<N, Malformed> {
-        let out_of_range = || Malformed::invalid("a number in it is out of range");
-        let mut number = 0;
-        for shift in (0..64).step_by(7) {
-            let byte = self.byte()?;
-            number |= u64::from(byte & 0x7f) << shift;
-            if byte < 0x80 {
-                return number.try_into().map_err(|_| out_of_range());
+        let (number, rest) = match *self.0 {
+            [only @ ..0x80, ref rest @ ..] => (only.into(), rest),
+            [low, high @ ..0x80, ref rest @ ..] => {
+                (u64::from(low & 0x7f) | u64::from(high) << 7, rest)
             }
-        }
-        Err(out_of_range())
+            _ => split_number(self.0)?,
+        };
+        self.0 = rest;
+        number.try_into().map_err(|_| out_of_range())
     }
 
     #[inline]
@@ -197,6 +198,22 @@ impl<'a> Reader<'a> {
         }
         Ok(items)
     }
+}
+
+fn split_number(bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
+    let mut number = 0;
+    for (position, &byte) in bytes.iter().enumerate().take(NUMBER_BYTES_MAX) {
+        number |= u64::from(byte & 0x7f) << (7 * position);
+        if byte < 0x80 {
+            return Ok((number, &bytes[position + 1..]));
+        }
+    }
+    Err(if bytes.len() < NUMBER_BYTES_MAX { Malformed::Truncated } else { out_of_range() })
+}
+
+#[cold]
+fn out_of_range() -> Malformed {
+    Malformed::invalid("a number in it is out of range")
 }
 
 #[cfg(test)]

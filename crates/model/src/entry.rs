@@ -11,6 +11,10 @@ const COMPRESSED: u8 = 2;
 const DELAYED: u8 = 4;
 const CHUNK: u8 = 8;
 
+const CACHE_LINE_BYTES: usize = 64;
+/// Beyond these, the processor reads ahead by itself.
+const PREFETCHED_LINES: usize = 8;
+
 /// The protocol whose bytes an entry holds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Format {
@@ -67,6 +71,14 @@ impl Entry {
     /// The memory that holding this entry costs, for budgets.
     pub fn weight(&self) -> usize {
         self.body.len() + 128
+    }
+
+    /// Brings the body's beginning into the processor's cache. Called for many entries in a row,
+    /// their waits for memory overlap, which they do not when each is copied in its turn.
+    #[inline]
+    pub fn prefetch(&self) {
+        let lines = self.body.iter().step_by(CACHE_LINE_BYTES).take(PREFETCHED_LINES);
+        std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
     }
 }
 

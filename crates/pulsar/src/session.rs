@@ -1,6 +1,7 @@
 //! The broker's side of one connection: frames become commands, and events become frames.
 
 mod consumers;
+mod header;
 mod ids;
 pub(crate) mod inspection;
 mod login;

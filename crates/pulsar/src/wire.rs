@@ -6,6 +6,7 @@
 //!
 //! The body is what the checksum covers: the metadata's size, the metadata, and the payload.
 
+mod brief;
 mod inbox;
 mod outbox;
 

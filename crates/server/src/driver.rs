@@ -249,6 +249,11 @@ impl Driver {
         self.audience.note(&batch);
         let CommandBatch { session, commands, charge, .. } = batch;
         self.effort += charge.bytes();
+        for command in &commands {
+            if let Command::Publish { entry, .. } | Command::Append { entry, .. } = command {
+                entry.prefetch();
+            }
+        }
         for command in commands {
             if let Command::Drained { weight } = command {
                 self.effort += weight;

@@ -304,7 +304,7 @@ impl Link for KafkaLink {
         amount: (u32, usize),
         topic: &dyn Fn() -> Option<TopicName>,
     ) {
-        self.port.brake(bundle, namespace, amount, topic);
+        self.port.brake(bundle, || namespace, amount, topic);
     }
 
     fn paused_until(&self) -> Option<Instant> {

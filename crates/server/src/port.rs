@@ -44,6 +44,8 @@ struct Route {
     /// The session has been sent one [`Event::BundleGone`], or will be when the driver ends.
     hears_of_end: bool,
     commands: Vec<Command>,
+    /// Of the last batch. The next is likely to be as long.
+    usual_length: usize,
     weight: usize,
 }
 
@@ -104,16 +106,16 @@ impl Port {
     }
 
     /// Charges messages and bytes to the rates of a bundle's namespace, and of a topic in it.
-    pub fn brake(
+    pub fn brake<'a>(
         &mut self,
         bundle: BundleId,
-        namespace: &str,
+        namespace: impl FnOnce() -> &'a str,
         amount: (u32, usize),
         topic: impl FnOnce() -> Option<TopicName>,
     ) {
         let catalog = &self.broker.catalog;
         let brakes =
-            self.brakes.entry(bundle).or_insert_with(|| catalog.read().brakes_of(namespace));
+            self.brakes.entry(bundle).or_insert_with(|| catalog.read().brakes_of(namespace()));
         if let Some(brakes) = brakes.as_ref().filter(|brakes| brakes.is_on()).cloned() {
             self.charge(&brakes, amount, topic);
         }
@@ -173,10 +175,12 @@ impl Port {
             inbox: self.broker.post_of(bundle).map(|post| post.inbox),
             hears_of_end: false,
             commands: Vec::new(),
+            usual_length: 0,
             weight: 0,
         });
         if route.commands.is_empty() {
             self.gathered.push(bundle);
+            route.commands.reserve(route.usual_length);
         }
         let weight = command.weight();
         route.weight += weight;
@@ -188,6 +192,7 @@ impl Port {
         self.gathered_weight = 0;
         for bundle in self.gathered.drain(..) {
             let route = self.routes.get_mut(&bundle).expect("gathered routes exist");
+            route.usual_length = route.commands.len();
             let batch = CommandBatch {
                 session: self.session,
                 reply_to: self.reply_to.clone(),

@@ -124,7 +124,7 @@ impl Broker {
     fn charge_rates(self: &Arc<Self>, topic: &TopicName, amount: (u32, usize)) -> Answer {
         let bundle = self.catalog.read().bundle_of(topic)?;
         let (mut port, _) = Port::open(self.clone());
-        port.brake(bundle, topic.namespace(), amount, || Some(topic.clone()));
+        port.brake(bundle, || topic.namespace(), amount, || Some(topic.clone()));
         match port.paused_until() {
             Some(_) => Err(RefusalKind::Held.because(format!("{topic} is over its publish rate"))),
             None => Ok(()),

@@ -204,15 +204,18 @@ impl Hub for PulsarHub {
         drop(catalog);
         // A new connection is no way round a rate.
         if right == Right::Produce {
-            self.port.brake(bundle, topic.namespace(), (0, 0), || Some(topic.clone()));
+            self.port.brake(bundle, || topic.namespace(), (0, 0), || Some(topic.clone()));
         }
         Ok(bundle)
     }
 
     fn publish(&mut self, bundle: BundleId, topic: &TopicName, ticket: Ticket, entry: Entry) {
-        self.port.brake(bundle, topic.namespace(), (entry.count, entry.body.len()), || {
-            Some(topic.clone())
-        });
+        self.port.brake(
+            bundle,
+            || topic.namespace(),
+            (entry.count, entry.body.len()),
+            || Some(topic.clone()),
+        );
         self.port.gather(bundle, Command::Publish { ticket, entry });
     }
 

@@ -19,7 +19,10 @@ const LZ4_RATIO_MAX: usize = 255;
 /// A stream needs a context and a window of its own, which cost a usual batch a third of its time.
 const ZSTD_AT_ONCE_BYTES_MAX: usize = 4 << 20;
 
-thread_local!(static ZSTD: RefCell<Decompressor<'static>> = RefCell::default());
+thread_local! {
+    static ZSTD: RefCell<Decompressor<'static>> = RefCell::default();
+    static PLAIN: RefCell<Vec<u8>> = const { RefCell::new(Vec::new()) };
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
@@ -51,6 +54,27 @@ impl Codec {
             Self::Zstd => Decompressor::upper_bound(packed)
                 .ok_or_else(|| undecodable("it is not a Zstandard stream")),
         }
+    }
+
+    /// As [`Self::decompress`], but into the thread's own buffer where it can. New ones, each of
+    /// another size, would leave the allocator holding many times as much.
+    pub(super) fn with_plain<T>(
+        self,
+        packed: &[u8],
+        read: impl FnOnce(&[u8]) -> Result<T, Failure>,
+    ) -> Result<T, Failure> {
+        let bytes_max = self.expanded_bytes_max(packed)?;
+        if self != Self::Zstd || bytes_max > ZSTD_AT_ONCE_BYTES_MAX {
+            return read(&self.decompress(packed)?);
+        }
+        PLAIN.with_borrow_mut(|plain| {
+            if plain.capacity() < bytes_max {
+                *plain = Vec::with_capacity(bytes_max.next_power_of_two());
+            }
+            ZSTD.with_borrow_mut(|zstd| zstd.decompress_to_buffer(packed, plain))
+                .map_err(undecodable)?;
+            read(plain)
+        })
     }
 
     /// What is over the limit is refused without being held in memory.

@@ -52,10 +52,12 @@ fn header<'a>(reader: &mut Reader<'a>) -> Option<(&'a [u8], Option<&'a [u8]>)> {
 }
 
 /// The outer `None` is a fault, and the inner one null.
+#[inline(always)]
 fn nullable<'a>(reader: &mut Reader<'a>) -> Option<Option<&'a [u8]>> {
     usize::try_from(signed(reader)?).ok().map(|length| reader.take(length)).transpose().ok()
 }
 
+#[inline(always)]
 fn signed(reader: &mut Reader) -> Option<i64> {
     let zigzag: u64 = reader.number().ok()?;
     Some((zigzag >> 1).cast_signed() ^ -(zigzag & 1).cast_signed())

@@ -74,39 +74,6 @@ pub struct MessageMetadata {
     pub null_partition_key: Option<bool>,
 }
 
-/// The part of [`MessageMetadata`] that the write path reads.
-#[derive(Clone, PartialEq, prost::Message)]
-pub struct EntryHeader {
-    #[prost(bytes = "bytes", optional, tag = 1)]
-    pub producer_name: Option<Bytes>,
-    #[prost(uint64, optional, tag = 2)]
-    pub sequence_id: Option<u64>,
-    #[prost(uint64, optional, tag = 3)]
-    pub publish_time: Option<u64>,
-    #[prost(bytes = "bytes", optional, tag = 6)]
-    pub partition_key: Option<Bytes>,
-    #[prost(int32, optional, tag = 8)]
-    pub compression: Option<i32>,
-    #[prost(int32, optional, tag = 11)]
-    pub num_messages_in_batch: Option<i32>,
-    #[prost(bool, optional, tag = 17)]
-    pub partition_key_b64_encoded: Option<bool>,
-    #[prost(bytes = "bytes", optional, tag = 18)]
-    pub ordering_key: Option<Bytes>,
-    #[prost(int64, optional, tag = 19)]
-    pub deliver_at_time: Option<i64>,
-    #[prost(int32, optional, tag = 20)]
-    pub marker_type: Option<i32>,
-    #[prost(uint64, optional, tag = 23)]
-    pub txnid_most_bits: Option<u64>,
-    #[prost(bytes = "bytes", optional, tag = 26)]
-    pub uuid: Option<Bytes>,
-    #[prost(int32, optional, tag = 27)]
-    pub num_chunks_from_msg: Option<i32>,
-    #[prost(int32, optional, tag = 29)]
-    pub chunk_id: Option<i32>,
-}
-
 /// What precedes each message within a batch.
 #[derive(Clone, PartialEq, prost::Message)]
 pub struct SingleMessageMetadata {

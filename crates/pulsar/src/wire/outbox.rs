@@ -7,6 +7,7 @@ use bytes::{Buf, BufMut, Bytes, BytesMut};
 use prost::Message as _;
 
 use super::CHECKSUM_MAGIC;
+use super::brief::Brief;
 use crate::proto::{BaseCommand, Body};
 
 /// Below this, copying costs less than one more slice in a vectored write.
@@ -48,11 +49,18 @@ impl Outbox {
             self.cut_chunk();
             self.copied = BytesMut::with_capacity(CHUNK_BYTES);
         }
+        if let Some(encoded) = Brief::new().encode(&command) {
+            self.push_sizes(encoded.len(), rest_bytes);
+            return self.copied.put_slice(encoded);
+        }
         let command = BaseCommand { kind: command.kind(), body: Some(command) };
-        let command_bytes = command.encoded_len();
+        self.push_sizes(command.encoded_len(), rest_bytes);
+        command.encode_raw(&mut self.copied);
+    }
+
+    fn push_sizes(&mut self, command_bytes: usize, rest_bytes: usize) {
         self.copied.put_u32((4 + command_bytes + rest_bytes) as u32);
         self.copied.put_u32(command_bytes as u32);
-        command.encode_raw(&mut self.copied);
         self.pushed += (8 + command_bytes + rest_bytes) as u64;
     }
 

@@ -289,9 +289,14 @@ impl Connection {
 
     fn take_batch(&mut self, batch: EventBatch) -> Result<(), Fault> {
         let mut weight = 0;
+        for event in &batch.events {
+            if let Event::Delivery(delivery) = event {
+                delivery.parcel.entry.prefetch();
+                weight += delivery.parcel.entry.weight();
+            }
+        }
         for event in batch.events {
             match &event {
-                Event::Delivery(delivery) => weight += delivery.parcel.entry.weight(),
                 Event::Doubted => self.doubt(batch.bundle),
                 Event::BundleGone { bundle } => {
                     self.deliveries.forget(*bundle);
