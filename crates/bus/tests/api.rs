@@ -100,10 +100,10 @@ const _: fn(Publisher, Reader, Producer) = |mut publisher, mut reader, mut produ
     sendable::<Result<(), Error>>(producer.send_batch_async(None, &["text"]));
 };
 
-// Users build this one and match that one in full, so neither can grow.
+// Users build it, so it cannot grow.
 const _: Header = Header { sender: 0u64, action: 0u32, time_micros: 0u64 };
-const _: fn(Wait) = |(Wait::Spin | Wait::Yield | Wait::Sleep)| ();
 
+const _: [Wait; 3] = [Wait::Spin, Wait::Yield, Wait::Sleep];
 const _: [Kind; 6] =
     [Kind::Memory, Kind::Embedded, Kind::Pulsar, Kind::Kafka, Kind::Nsq, Kind::Rmq];
 const _: [ErrorKind; 5] = [

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
+use swarmlog_auth::ROLE_BYTES_MAX;
 use swarmlog_model::encoding::{Malformed, Reader, Writer, block};
-use swarmlog_model::limits::NAME_BYTES_MAX;
 use swarmlog_model::store::{MetadataStore, StoreError};
 use swarmlog_model::{
     Answer, NamespaceName, Query, RefusalKind, TenantName, TopicName, TopicPolicy,
@@ -96,13 +96,13 @@ impl Rules {
     fn check(&self) -> Answer {
         let is_bad = |role: &&String| {
             role.trim().is_empty()
-                || role.len() > NAME_BYTES_MAX
+                || role.len() > ROLE_BYTES_MAX
                 || role.contains(char::is_control)
                 || matches!(role.as_str(), "." | "..")
         };
         if let Some(role) = self.admins.iter().chain(self.grants.keys()).find(is_bad) {
             let reason = format!(
-                "{role:.80?} is no role: one has up to {NAME_BYTES_MAX} bytes of printable text"
+                "{role:.80?} is no role: one has up to {ROLE_BYTES_MAX} bytes of printable text"
             );
             return Err(RefusalKind::InvalidName.because(reason));
         }
@@ -178,5 +178,45 @@ impl Broker {
             self.config.bundle.policies.set(namespace, resource.name(), policy);
         }
         self.catalog.write().set_rules(resource, rules);
+    }
+}
+
+#[test]
+fn a_role_is_no_longer_than_a_login_can_prove() {
+    let check = |length| Rules { admins: ["r".repeat(length)].into(), ..Rules::default() }.check();
+    assert_eq!(check(256), Ok(()));
+    assert_eq!(check(257).unwrap_err().kind, RefusalKind::InvalidName);
+}
+
+/// They are stored under the names of their fields, so none may be renamed.
+#[test]
+fn stored_rules_read_back_whole() {
+    let stored = serde_json::json!({
+        "admins": ["boss"],
+        "grants": { "worker": ["produce", "consume"] },
+        "quota": { "messagesPerSecond": 1, "bytesPerSecond": 2, "storageBytes": 3 },
+        "policy": {
+            "retention_millis": 4, "retention_bytes": 5, "ttl_millis": 6, "deduplicates": true,
+            "backlog_bytes": { "limit": 7, "action": "consumer_backlog_eviction" },
+            "backlog_millis": { "limit": 8, "action": "producer_request_hold" },
+            "publish_rate": { "messages": 9, "bytes": null, "seconds": 1 },
+            "dispatch_rate": { "messages": null, "bytes": 10, "seconds": 2 },
+            "consumer_unacked_max": 11, "subscription_unacked_max": 12,
+            "subscription_idle_millis": 13,
+            "inactivity": { "deletes": true, "takes_subscriptions": false, "millis": 14 },
+        },
+        "schemas": { "strategy": "FULL", "updates_automatically": false, "is_enforced": true },
+    });
+    let actions = ["producer_request_hold", "producer_exception"];
+    let strategies = "ALWAYS_INCOMPATIBLE ALWAYS_COMPATIBLE BACKWARD FORWARD FULL \
+        BACKWARD_TRANSITIVE FORWARD_TRANSITIVE FULL_TRANSITIVE";
+    for (index, strategy) in strategies.split(' ').enumerate() {
+        let mut stored = stored.clone();
+        stored["schemas"]["strategy"] = strategy.into();
+        stored["policy"]["backlog_millis"]["action"] = actions[index % 2].into();
+        let mut bytes = Vec::new();
+        bytes.put_counted(stored.to_string().as_bytes());
+        let rules = decode(&mut Reader::new(&bytes)).unwrap();
+        assert_eq!(serde_json::to_value(rules).unwrap(), stored);
     }
 }

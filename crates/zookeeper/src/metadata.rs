@@ -214,3 +214,9 @@ fn unwrap(key: &str, data: &[u8], version: i32) -> Result<(Vec<u8>, Version), St
     let value = value.map_err(|fault| fault.within(format_args!("metadata key {key}")))?;
     Ok((value.into(), Version(version.cast_unsigned().into())))
 }
+
+#[test]
+fn a_value_of_version_1_opens() {
+    let stored = block(1, |out| out.extend(b"\x81\x01\x05value"));
+    assert_eq!(unwrap("key", &stored, 3).unwrap(), (b"value".into(), Version(3)));
+}

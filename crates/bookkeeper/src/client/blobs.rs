@@ -220,3 +220,10 @@ fn decode(bytes: &[u8]) -> Result<Vec<Attempt>, Malformed> {
     Reader::of_block(bytes, VERSION)?
         .list(|reader| Ok(Attempt { ledger: LedgerId(reader.number()?), bytes: reader.number()? }))
 }
+
+#[test]
+fn attempts_of_version_1_open() {
+    let attempts = decode(&block(1, |out| out.extend([2, 9, 0x80, 1, 7, 5]))).unwrap();
+    let pairs = Vec::from_iter(attempts.iter().map(|attempt| (attempt.ledger.0, attempt.bytes)));
+    assert_eq!(pairs, [(9, 128), (7, 5)]);
+}

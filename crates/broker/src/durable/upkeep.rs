@@ -66,6 +66,7 @@ pub(crate) struct Upkeep {
     reported_bytes: u64,
     /// Ledgers whose end the next checkpoint must record.
     ledger_ends: Vec<LogPosition>,
+    /// From before the bundle was opened, when there was no time to count from.
     has_leftovers: bool,
     deletes_again_at: Option<UnixMillis>,
 }
@@ -183,7 +184,7 @@ impl Upkeep {
         self.checkpoint_bytes = checkpointed.bytes;
         self.checkpointed_bytes = applied_bytes;
         self.ledger_ends.clear();
-        (self.has_leftovers, self.deletes_again_at) = (checkpointed.has_leftovers, None);
+        self.deletes_again_at = checkpointed.has_leftovers.then(|| turn.now + DELETE_AGAIN_AFTER);
         for (topic, roots) in checkpointed.new_roots {
             if let Some(topic) = turn.state.topics.get_mut(&topic) {
                 topic.index.replace_roots(roots);

@@ -24,6 +24,7 @@ const NAP: Duration = Duration::from_micros(50);
 
 /// How a reader passes the time until the next event.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Wait {
     /// The soonest, for a thread with a core of its own.
     Spin,

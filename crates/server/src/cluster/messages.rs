@@ -92,3 +92,6 @@ pub mod travelling_entry {
         parcel.map(|parcel| parcel.entry).ok_or_else(|| Error::missing_field("entry"))
     }
 }
+
+#[cfg(test)]
+mod tests;

@@ -236,4 +236,20 @@ pub mod tests {
         assert_eq!((view.fencings.len(), view.fencings[0].at), (FENCINGS_KEPT, UnixMillis(4)));
         assert_eq!(View::decode(&view.encode()).unwrap(), view);
     }
+
+    #[test]
+    fn a_view_of_version_1_opens() {
+        let members =
+            b"\x01\x02\x09\x00\x03::1\x05\0\0\x07\x01\0\x07\x02\x01\x07\x03\0\x07\x04\0\x07";
+        let stored =
+            [b"\x05\x02", &members[..], b"\x01\x03\x02\x04", b"\x01\x06\x01b\x01c"].concat();
+        let expected = View {
+            revision: 5,
+            last_broker: 2,
+            members: [(BrokerId(2), member(9, 7))].into(),
+            tenures: [(BundleId(3), Tenure { broker: BrokerId(2), epoch: 4 })].into(),
+            fencings: vec![Fencing { at: UnixMillis(6), broker: "b".into(), cause: "c".into() }],
+        };
+        assert_eq!(View::decode(&block(1, |out| out.extend(stored))), Ok(expected));
+    }
 }

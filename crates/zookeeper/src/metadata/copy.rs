@@ -114,3 +114,9 @@ pub async fn read_all(
     }
     Ok(values)
 }
+
+#[test]
+fn changes_of_version_1_open() {
+    let stored = block(1, |out| out.extend(b"\x81\x01\x02\x03new\x03old"));
+    assert_eq!(decode(&stored).unwrap(), ["new", "old"]);
+}
