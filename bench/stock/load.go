@@ -14,6 +14,8 @@ const (
 	keyCount = 10_000
 	// The clients send faster than they consume, so at full speed the producers wait at this lead.
 	leadMax = 64_000
+	// Thousands of consumers are far slower.
+	topicsLeadMax = 16_000
 )
 
 // load is a producer and a consumer on each topic, and the counts of what they have done.
@@ -58,6 +60,10 @@ func (l *load) topicName(index int) string {
 // produce sends one topic's share of the run's messages: topic, topic+topics, and so on.
 func (l *load) produce(ctx context.Context, topic int, send func(key string, payload []byte)) {
 	first, topics, count := int64(topic), int64(l.topics), int64(len(l.payloads))
+	lead := int64(leadMax)
+	if l.workload == "topics" {
+		lead = topicsLeadMax
+	}
 	for n := first; ctx.Err() == nil && (l.messages == 0 || n < l.messages); n += topics {
 		// Each topic walks through the text in order, so that a batch compresses as the text does.
 		payload := l.payloads[(n/topics+first*count/topics)%count]
@@ -67,7 +73,7 @@ func (l *load) produce(ctx context.Context, topic int, send func(key string, pay
 			stamp := binary.BigEndian.AppendUint64(nil, uint64(due))
 			payload = append(stamp, payload[min(len(stamp), len(payload)):]...)
 		}
-		for l.rate == 0 && l.confirmed.Load()-l.consumed.Load() > leadMax && ctx.Err() == nil {
+		for l.rate == 0 && l.confirmed.Load()-l.consumed.Load() > lead && ctx.Err() == nil {
 			// Thousands of producers must not take the cores from the consumers that they wait for.
 			time.Sleep(time.Millisecond * time.Duration(1+l.topics/100))
 		}

@@ -8,7 +8,11 @@ import (
 )
 
 // A consumer has kept up if, this long after the window, it has read all that was confirmed in it.
-const catchUpTime = time.Second
+// At full speed it must first work off the lead that the producers are allowed.
+const (
+	pacedCatchUpTime     = time.Second
+	fullSpeedCatchUpTime = 10 * time.Second
+)
 
 type result struct {
 	Workload                   string       `json:"workload"`
@@ -36,13 +40,18 @@ type percentiles struct {
 
 // reading is the state of the run at one edge of the measured window.
 type reading struct {
-	at                                   time.Duration
-	confirmed, confirmedBytes, wireBytes int64
-	broker                               usage
+	at                                             time.Duration
+	confirmed, consumed, confirmedBytes, wireBytes int64
+	broker                                         usage
+}
+
+// done counts the messages that have both their receipt and been read.
+func (r reading) done() int64 {
+	return min(r.confirmed, r.consumed)
 }
 
 func (l *load) read() (r reading, err error) {
-	r = reading{at: time.Since(l.epoch), confirmed: l.confirmed.Load()}
+	r = reading{at: time.Since(l.epoch), confirmed: l.confirmed.Load(), consumed: l.consumed.Load()}
 	r.confirmedBytes, r.wireBytes = l.confirmedBytes.Load(), l.wireBytes.Load()
 	if l.brokerPID != 0 {
 		r.broker, err = usageOf(l.brokerPID)
@@ -68,12 +77,12 @@ func measure(s settings) (*result, error) {
 	if err != nil {
 		return nil, err
 	}
-	pause(ctx, catchUpTime)
+	keptUp := l.catchUp(ctx, last.confirmed)
 	if err := context.Cause(ctx); err != nil {
 		return nil, err
 	}
 
-	messages, seconds := last.confirmed-first.confirmed, (last.at - first.at).Seconds()
+	messages, seconds := last.done()-first.done(), (last.at - first.at).Seconds()
 	r := &result{
 		Workload:           s.workload,
 		Messages:           messages,
@@ -81,7 +90,7 @@ func measure(s settings) (*result, error) {
 		MessagesPerSecond:  float64(messages) / seconds,
 		MegabytesPerSecond: float64(last.confirmedBytes-first.confirmedBytes) / 1e6 / seconds,
 		Latency:            percentilesOf(l.latencies(first.at, last.at)),
-		ConsumerKeptUp:     l.consumed.Load() >= last.confirmed,
+		ConsumerKeptUp:     keptUp,
 	}
 	count := float64(messages)
 	if s.isKafka() {
@@ -120,12 +129,26 @@ func (l *load) window(ctx context.Context) (first, last reading, err error) {
 	} else {
 		first = reading{broker: first.broker}
 		// The client's send timeout is the deadline: it ends the run through the context.
-		for l.confirmed.Load() < l.messages && ctx.Err() == nil {
+		for min(l.confirmed.Load(), l.consumed.Load()) < l.messages && ctx.Err() == nil {
 			pause(ctx, time.Millisecond)
 		}
 	}
 	last, err = l.read()
 	return first, last, err
+}
+
+func (l *load) catchUp(ctx context.Context, confirmed int64) bool {
+	if l.rate > 0 {
+		// In full, since what was due in the window and is not yet sent counts for latency too.
+		pause(ctx, pacedCatchUpTime)
+		return l.consumed.Load() >= confirmed
+	}
+	ctx, cancel := context.WithTimeout(ctx, fullSpeedCatchUpTime)
+	defer cancel()
+	for l.consumed.Load() < confirmed && ctx.Err() == nil {
+		pause(ctx, 10*time.Millisecond)
+	}
+	return l.consumed.Load() >= confirmed
 }
 
 func pause(ctx context.Context, duration time.Duration) {

@@ -57,6 +57,10 @@ impl<'a> Run<'a> {
     pub fn start(plan: Plan, arguments: &'a Arguments) -> anyhow::Result<Self> {
         let warmup = Duration::from_secs(arguments.messages.map_or(arguments.warmup.into(), |_| 0));
         let latency_micros = RefCell::new(Histogram::new(3)?);
+        if plan.rate.is_some() {
+            // Its own waits for a core would count as the broker's latency.
+            swarmlog_server::shorten_time_slices();
+        }
         let started = Instant::now();
         Ok(Self {
             plan,
