@@ -1,9 +1,11 @@
 //! `cargo xtask test`: every check, in one list, with one verdict.
 
-use std::env;
+use std::fs::File;
+use std::io::{self, Seek, Write};
 use std::path::Path;
 use std::process::{Command, ExitCode};
 use std::time::Instant;
+use std::{env, thread};
 
 use anyhow::{Result, ensure};
 use clap::ValueEnum;
@@ -33,14 +35,14 @@ pub enum Step {
     Clippy,
     /// The tests of every crate
     Rust,
-    /// 200 seeds of the simulator; `cargo xtask sim` runs more, in a faster build
-    Sim,
     /// Python's lints and formatting
     Ruff,
-    /// Go's lints and formatting
-    Vet,
     /// Java's compiler warnings
     Javac,
+    /// Go's lints and formatting
+    Vet,
+    /// 200 seeds of the simulator; `cargo xtask sim` runs more, in a faster build
+    Sim,
     /// The stock Python client against the broker
     Python,
     /// The stock Go client against the broker, with fifty rounds of kill -9
@@ -77,8 +79,28 @@ impl Step {
         matches!(self, Self::Rust | Self::Python | Self::Go | Self::Java | Self::Cluster)
     }
 
-    fn run(self, minio: Option<&Path>) -> Result<()> {
+    /// These mostly wait, so they run beside others.
+    fn is_patient(self) -> bool {
+        matches!(self, Self::Python | Self::Java | Self::Upstream)
+    }
+
+    /// The first build or install what the others use, and the cluster's sessions need the cores.
+    fn runs_alone(self) -> bool {
+        matches!(
+            self,
+            Self::Fmt | Self::Clippy | Self::Rust | Self::Ruff | Self::Javac | Self::Cluster
+        )
+    }
+
+    /// A patient step writes to `log`, if there is one.
+    fn run(self, minio: Option<&Path>, log: Option<&File>) -> Result<()> {
         let minio = minio.map(|program| ("MINIO_BIN", program));
+        let logged = |mut command: Command| -> Result<Command> {
+            if let Some(log) = log {
+                command.stdout(log.try_clone()?).stderr(log.try_clone()?);
+            }
+            Ok(command)
+        };
         match self {
             Self::Fmt => cargo(&["fmt", "--all", "--check"]).run(),
             Self::Clippy => cargo(&["clippy", "--all-targets"])
@@ -100,14 +122,14 @@ impl Step {
             Self::Vet => GO_MODULES.into_iter().try_for_each(vet),
             // The pom turns every warning on, and into an error.
             Self::Javac => maven("interop/java").args(["--quiet", "test-compile"]).run(),
-            Self::Python => run_suite(python_module("pytest")?.envs(minio)),
+            Self::Python => run_suite(logged(python_module("pytest")?)?.envs(minio)),
             Self::Go => run_suite(
                 go("interop/go").args(["test", "-v", "-count=1", "-timeout=15m"]).envs(minio),
             ),
-            Self::Java => run_suite(maven("interop/java").arg("test").envs(minio)),
+            Self::Java => run_suite(logged(maven("interop/java"))?.arg("test").envs(minio)),
             Self::Upstream => {
                 let scratch = scratch_directory()?;
-                go("interop/go")
+                logged(go("interop/go"))?
                     .args(["run", "./upstream"])
                     .env("SWARMLOG_BIN", swarmlog_binary("dev")?)
                     .env("TMPDIR", scratch.path())
@@ -147,7 +169,7 @@ enum Verdict {
 }
 
 /// Returns the verdict and, unless the step passed, the reason.
-fn judge(step: Step) -> (Verdict, String) {
+fn judge(step: Step, log: Option<&File>) -> (Verdict, String) {
     // CI must not turn green by losing a toolchain.
     let lacking = if env::var_os("CI").is_some() { Verdict::Failed } else { Verdict::Skipped };
     if let Some(missing) = step.needs().iter().find(|toolchain| !toolchain.is_installed()) {
@@ -157,7 +179,7 @@ fn judge(step: Step) -> (Verdict, String) {
     if matches!(step, Step::Upstream) && !has_network_namespaces() {
         return (lacking, NO_NAMESPACE.to_owned());
     }
-    match run_with_servers(step) {
+    match run_with_servers(step, log) {
         Ok(Some(lack)) => (lacking, lack.to_owned()),
         Ok(None) => (Verdict::Passed, String::new()),
         Err(error) => (Verdict::Failed, format!("{error:#}")),
@@ -165,32 +187,61 @@ fn judge(step: Step) -> (Verdict, String) {
 }
 
 /// Most of a step's tests need no server, so they run without. Returns what was lacking.
-fn run_with_servers(step: Step) -> Result<Option<&'static str>> {
+fn run_with_servers(step: Step, log: Option<&File>) -> Result<Option<&'static str>> {
     let minio = if step.uses_minio() { minio()? } else { None };
     let lacks_minio = step.uses_minio() && minio.is_none();
     if lacks_minio && matches!(step, Step::Cluster) {
         return Ok(Some(NO_MINIO_AT_ALL));
     }
     let lacks_bookkeeper = matches!(step, Step::Rust) && !bookkeeper()?;
-    step.run(minio.as_deref())?;
+    step.run(minio.as_deref(), log)?;
     Ok(lacks_minio.then_some(NO_MINIO).or(lacks_bookkeeper.then_some(NO_BOOKKEEPER)))
+}
+
+/// Returns the verdict, and its line of the summary.
+fn conduct(step: Step, log: Option<&File>) -> Result<(Verdict, String)> {
+    let (name, start) = (step.name(), Instant::now());
+    match log {
+        Some(mut log) => writeln!(log, "\n=== {name}")?,
+        None => println!("\n=== {name}"),
+    }
+    let (verdict, reason) = judge(step, log);
+    ensure!(!deadline::interrupted(), "interrupted");
+    let (word, seconds) = (format!("{verdict:?}").to_lowercase(), start.elapsed().as_secs());
+    Ok((verdict, format!("{name:<8} {word:<7} {seconds:>4} s  {reason}").trim_end().to_owned()))
+}
+
+/// What the patient steps print is shown afterwards, so that it does not mix with the rest.
+fn conduct_side_by_side(steps: &[Step]) -> Result<Vec<(Verdict, String)>> {
+    let in_turn = |steps: Vec<Step>, log| -> Result<Vec<_>> {
+        steps.into_iter().map(|step| conduct(step, log)).collect()
+    };
+    let (patient, others): (Vec<Step>, Vec<Step>) = steps.iter().partition(|it| it.is_patient());
+    if patient.is_empty() || others.is_empty() {
+        return in_turn(steps.into(), None);
+    }
+    // Both sides would install it. A failure shows again in the steps that need it.
+    if steps.iter().any(|step| step.uses_minio()) {
+        _ = minio();
+    }
+    let log = tempfile::tempfile()?;
+    let (shown, logged) = thread::scope(|scope| {
+        let logged = scope.spawn(|| in_turn(patient, Some(&log)));
+        (in_turn(others, None), logged.join().expect("it does not panic"))
+    });
+    (&log).rewind()?;
+    io::copy(&mut &log, &mut io::stdout())?;
+    Ok([shown?, logged?].concat())
 }
 
 /// Runs these steps, or all if none is named. A failure does not stop the later ones.
 pub fn run(steps: &[Step]) -> Result<ExitCode> {
     let steps = if steps.is_empty() { Step::value_variants() } else { steps };
-    let mut verdicts = Vec::new();
-    let mut summary = Vec::new();
-    for &step in steps {
-        let (name, start) = (step.name(), Instant::now());
-        println!("\n=== {name}");
-        let (verdict, reason) = judge(step);
-        ensure!(!deadline::interrupted(), "interrupted");
-        let (word, seconds) = (format!("{verdict:?}").to_lowercase(), start.elapsed().as_secs());
-        summary.push(format!("{name:<8} {word:<7} {seconds:>4} s  {reason}").trim_end().to_owned());
-        verdicts.push(verdict);
+    let mut outcomes = Vec::new();
+    for together in steps.chunk_by(|step, next| !step.runs_alone() && !next.runs_alone()) {
+        outcomes.extend(conduct_side_by_side(together)?);
     }
-
+    let (verdicts, summary): (Vec<_>, Vec<_>) = outcomes.into_iter().unzip();
     let [passed, failed, skipped] = [Verdict::Passed, Verdict::Failed, Verdict::Skipped]
         .map(|wanted| verdicts.iter().filter(|&&verdict| verdict == wanted).count());
     println!("\n=== summary\n{}", summary.join("\n"));
