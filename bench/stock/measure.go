@@ -83,18 +83,20 @@ func measure(s settings) (*result, error) {
 	}
 
 	messages, seconds := last.done()-first.done(), (last.at - first.at).Seconds()
+	confirmed := float64(last.confirmed - first.confirmed)
+	meanBytes := float64(last.confirmedBytes-first.confirmedBytes) / max(confirmed, 1)
 	r := &result{
 		Workload:           s.workload,
 		Messages:           messages,
 		Seconds:            seconds,
 		MessagesPerSecond:  float64(messages) / seconds,
-		MegabytesPerSecond: float64(last.confirmedBytes-first.confirmedBytes) / 1e6 / seconds,
+		MegabytesPerSecond: float64(messages) * meanBytes / 1e6 / seconds,
 		Latency:            percentilesOf(l.latencies(first.at, last.at)),
 		ConsumerKeptUp:     keptUp,
 	}
 	count := float64(messages)
 	if s.isKafka() {
-		r.WireBytes = ratio(float64(last.wireBytes-first.wireBytes), count)
+		r.WireBytes = ratio(float64(last.wireBytes-first.wireBytes), confirmed)
 	}
 	if s.brokerPID != 0 {
 		cpuSeconds := last.broker.cpuSeconds - first.broker.cpuSeconds
@@ -129,9 +131,10 @@ func (l *load) window(ctx context.Context) (first, last reading, err error) {
 	} else {
 		first = reading{broker: first.broker}
 		// The client's send timeout is the deadline: it ends the run through the context.
-		for min(l.confirmed.Load(), l.consumed.Load()) < l.messages && ctx.Err() == nil {
+		for l.confirmed.Load() < l.messages && ctx.Err() == nil {
 			pause(ctx, time.Millisecond)
 		}
+		l.awaitConsumed(ctx, l.messages)
 	}
 	last, err = l.read()
 	return first, last, err
@@ -141,14 +144,18 @@ func (l *load) catchUp(ctx context.Context, confirmed int64) bool {
 	if l.rate > 0 {
 		// In full, since what was due in the window and is not yet sent counts for latency too.
 		pause(ctx, pacedCatchUpTime)
-		return l.consumed.Load() >= confirmed
-	}
-	ctx, cancel := context.WithTimeout(ctx, fullSpeedCatchUpTime)
-	defer cancel()
-	for l.consumed.Load() < confirmed && ctx.Err() == nil {
-		pause(ctx, 10*time.Millisecond)
+	} else {
+		l.awaitConsumed(ctx, confirmed)
 	}
 	return l.consumed.Load() >= confirmed
+}
+
+func (l *load) awaitConsumed(ctx context.Context, count int64) {
+	ctx, cancel := context.WithTimeout(ctx, fullSpeedCatchUpTime)
+	defer cancel()
+	for l.consumed.Load() < count && ctx.Err() == nil {
+		pause(ctx, time.Millisecond)
+	}
 }
 
 func pause(ctx context.Context, duration time.Duration) {

@@ -11,7 +11,7 @@ use anyhow::{Result, ensure};
 use clap::ValueEnum;
 
 use crate::process::Run;
-use crate::toolchains::{Toolchain, bookkeeper, go, maven, minio, python_module};
+use crate::toolchains::{Toolchain, bookkeeper, go, maven, maven_turn, minio, python_module};
 use crate::workspace::{
     EVERYTHING, cargo, root, scratch_directory, swarmlog_binary, tested_binary,
 };
@@ -126,7 +126,10 @@ impl Step {
             Self::Go => run_suite(
                 go("interop/go").args(["test", "-v", "-count=1", "-timeout=15m"]).envs(minio),
             ),
-            Self::Java => run_suite(logged(maven("interop/java"))?.arg("test").envs(minio)),
+            Self::Java => {
+                let _turn = maven_turn();
+                run_suite(logged(maven("interop/java"))?.arg("test").envs(minio))
+            }
             Self::Upstream => {
                 let scratch = scratch_directory()?;
                 logged(go("interop/go"))?

@@ -63,7 +63,10 @@ pub fn directory() -> Result<PathBuf> {
     let generated = tools("corpus");
     fs::create_dir_all(&generated)?;
     for shape in &SHAPES {
-        fs::write(generated.join(shape.file), shape.generate())?;
+        // Replaced whole, since another suite may be reading it.
+        let draft = tempfile::NamedTempFile::new_in(&generated)?;
+        fs::write(&draft, shape.generate())?;
+        draft.persist(generated.join(shape.file))?;
     }
     Ok(generated)
 }

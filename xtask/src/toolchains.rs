@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::process::{Command, Stdio};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -108,12 +109,21 @@ pub fn bookkeeper() -> Result<bool> {
     Ok(true)
 }
 
+/// Two runs of Maven must not fill one repository at once.
+pub fn maven_turn() -> MutexGuard<'static, ()> {
+    static MAVEN: Mutex<()> = Mutex::new(());
+    MAVEN.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
 /// Puts the jars that the project at this path from the root names into this folder of `.tools`.
 pub fn install_jars(project: &str, folder: &str) -> Result<()> {
     // The record is written last, so an install that was cut short starts again.
     let (pom, jars) = (fs::read(root().join(project).join("pom.xml"))?, tools(folder));
     let record = jars.join("installed.xml");
-    if fs::read(&record).ok().as_ref() == Some(&pom) {
+    let is_installed = || fs::read(&record).ok().as_ref() == Some(&pom);
+    // Another may install them while this waits for its turn.
+    let _turn = (!is_installed()).then(maven_turn);
+    if is_installed() {
         return Ok(());
     }
     eprintln!("installing the jars of {project}");

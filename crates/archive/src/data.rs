@@ -13,6 +13,9 @@ use crate::node::{Branch, Contents};
 use crate::page::{Assembly, Row, decode_table, encode_table, open_trailer, size_by};
 use crate::spares::Spares;
 
+/// Room that is given ahead is not counted, so only this many get a whole block's at each seal.
+const FEW_TOPICS: usize = 8;
+
 #[derive(Default)]
 struct TopicBlocks {
     sealed: Vec<(Extent, Bytes)>,
@@ -28,6 +31,7 @@ pub(crate) struct DataWriter {
     pub held_bytes: usize,
     contents: Contents,
     /// Of the last object, each topic's largest block. Growing to that anew would copy it twice.
+    /// Together they are at most what that object held.
     usual_bytes: FxHashMap<TopicId, usize>,
     pub spares: Spares,
 }
@@ -43,9 +47,11 @@ impl DataWriter {
 
     /// Adds the entry that follows `standing`, and moves that on.
     pub fn push(&mut self, topic: TopicId, standing: &mut Standing, entry: &LoggedEntry) {
+        let are_few = self.topics.len() <= FEW_TOPICS;
         let blocks = self.topics.entry(topic).or_default();
         let draft = blocks.draft.get_or_insert_with(|| {
-            let usual = self.usual_bytes.remove(&topic).unwrap_or(blocks.largest_bytes);
+            let so_far = if are_few { blocks.largest_bytes } else { 0 };
+            let usual = self.usual_bytes.remove(&topic).unwrap_or(so_far);
             Draft::new(*standing, entry, self.spares.buffer_for(usual))
         });
         self.held_bytes -= draft.size();
@@ -75,9 +81,13 @@ impl DataWriter {
     pub fn finish(&mut self, bundle: BundleId, id: ObjectId) -> (Branch, Vec<Bytes>) {
         let (mut assembly, mut table) = (Assembly::new(id), Vec::new());
         self.usual_bytes.clear();
+        let mut room = self.held_bytes;
         for (topic, blocks) in std::mem::take(&mut self.topics) {
             let TopicBlocks { sealed, draft, largest_bytes } = blocks;
-            self.usual_bytes.insert(topic, largest_bytes);
+            if let Some(left) = room.checked_sub(largest_bytes) {
+                self.usual_bytes.insert(topic, largest_bytes);
+                room = left;
+            }
             let last = draft.map(|draft| draft.seal(topic, &mut self.spares));
             let blocks = sealed.into_iter().chain(last);
             let add = |(extent, piece)| Row { extent, is_block: true, place: assembly.add(piece) };

@@ -204,7 +204,8 @@ fn split_number(bytes: &[u8]) -> Result<(u64, &[u8]), Malformed> {
     let mut number = 0;
     for (position, &byte) in bytes.iter().enumerate().take(NUMBER_BYTES_MAX) {
         number |= u64::from(byte & 0x7f) << (7 * position);
-        if byte < 0x80 {
+        // The last byte has room for one bit.
+        if byte < if position + 1 < NUMBER_BYTES_MAX { 0x80 } else { 2 } {
             return Ok((number, &bytes[position + 1..]));
         }
     }

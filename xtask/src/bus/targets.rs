@@ -3,7 +3,6 @@
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::Result;
 
@@ -57,15 +56,8 @@ impl Site {
     }
 }
 
-/// Two runs of Maven must not fill one repository at once.
-fn in_turn<T>(install: impl FnOnce() -> Result<T>) -> Result<T> {
-    static MAVEN: Mutex<()> = Mutex::new(());
-    let _turn = MAVEN.lock().unwrap_or_else(PoisonError::into_inner);
-    install()
-}
-
 fn pulsar(directory: &Path) -> Result<Site> {
-    let (pulsar, directory) = (in_turn(Pulsar::install)?, directory.to_owned());
+    let (pulsar, directory) = (Pulsar::install()?, directory.to_owned());
     let mut settings = pulsar.settings(Tuning::Throughput)?;
     settings.extend(PARTITIONED.map(String::from));
     let addresses = pulsar.configure(&directory, settings)?;
@@ -74,7 +66,7 @@ fn pulsar(directory: &Path) -> Result<Site> {
 }
 
 fn kafka(directory: &Path) -> Result<Site> {
-    let kafka = in_turn(|| Kafka::install(Durability::Unsynced))?;
+    let kafka = Kafka::install(Durability::Unsynced)?;
     let (address, directory) =
         (kafka.format(directory, &["num.partitions=3"])?, directory.to_owned());
     Ok(Site::new("kafka", address, move || kafka.launch(&directory, address, &QUICK_START)))

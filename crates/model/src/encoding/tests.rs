@@ -12,6 +12,18 @@ fn numbers_round_trip_at_every_width() {
 }
 
 #[test]
+fn a_number_that_is_cut_short_or_over_64_bits_is_refused() {
+    let read = |high_bytes, last: &[u8]| {
+        Reader::new(&[&vec![0xff; high_bytes], last].concat()).number::<u64>()
+    };
+    assert_eq!(
+        [0, 1, 2, 9].map(|count| read(count, &[])),
+        [const { Err(Malformed::Truncated) }; 4]
+    );
+    assert_eq!([read(9, &[2]), read(10, &[0])], [Err(out_of_range()), Err(out_of_range())]);
+}
+
+#[test]
 fn a_block_notices_every_flipped_bit() {
     let intact = block(1, |out| out.put_counted(b"agent"));
     assert_eq!(Reader::of_block(&intact, 1).unwrap().text(), Ok("agent"));
