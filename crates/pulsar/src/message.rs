@@ -67,17 +67,18 @@ pub fn java_string_hash(key: &[u8]) -> usize {
 }
 
 /// Takes a protobuf message that is preceded by its size off the front of `bytes`.
-pub(crate) fn take_sized<M: prost::Message + Default>(
-    bytes: &mut Bytes,
-    limit: usize,
-) -> Result<M, Unreadable> {
-    let size = bytes.try_get_u32().map_err(|_| unreadable("it has no metadata"))? as usize;
-    if size > bytes.len() {
-        return Err(unreadable("its metadata is longer than it"));
+#[inline]
+pub(crate) fn split_off_metadata<'a>(bytes: &mut &'a [u8]) -> Result<&'a [u8], &'static str> {
+    let size = bytes.try_get_u32().map_err(|_| "it has no metadata")? as usize;
+    bytes.split_off(..size).ok_or("its metadata is longer than it")
+}
+
+fn take_sized<M: prost::Message + Default>(bytes: &mut Bytes) -> Result<M, Unreadable> {
+    let size = split_off_metadata(&mut &bytes[..]).map_err(unreadable)?.len();
+    if size > METADATA_BYTES_MAX {
+        return Err(unreadable(format!("its metadata is over {METADATA_BYTES_MAX} bytes")));
     }
-    if size > limit {
-        return Err(unreadable(format!("its metadata is over {limit} bytes")));
-    }
+    bytes.advance(size_of::<u32>());
     M::decode(bytes.split_to(size)).map_err(unreadable)
 }
 
@@ -134,7 +135,7 @@ impl Packed {
     }
 
     pub fn from_body(mut body: Bytes) -> Result<Self, Unreadable> {
-        Ok(Self { metadata: take_sized(&mut body, METADATA_BYTES_MAX)?, payload: body })
+        Ok(Self { metadata: take_sized(&mut body)?, payload: body })
     }
 
     /// Takes all the chunks of a message, in order.
@@ -197,7 +198,7 @@ impl Packed {
             if outer.num_messages_in_batch.is_none() {
                 return Ok(Message { metadata: own_metadata(outer), value: plain.clone() });
             }
-            let metadata: SingleMessageMetadata = take_sized(&mut plain, METADATA_BYTES_MAX)?;
+            let metadata: SingleMessageMetadata = take_sized(&mut plain)?;
             match usize::try_from(metadata.payload_size) {
                 Ok(size) if size <= plain.len() => {
                     Ok(Message { metadata, value: plain.split_to(size) })

@@ -8,6 +8,7 @@ use swarmlog_model::protobuf::{Value, fields};
 use swarmlog_model::{SESSION_PROPERTY, TermHash};
 
 use crate::compression::decompress_into;
+use crate::message::split_off_metadata;
 use crate::proto::Compression;
 
 const KEPT_BUFFER_BYTES_MAX: usize = 2 << 20;
@@ -29,7 +30,7 @@ const OF_MESSAGE: Numbers = Numbers { properties: 1, key: 2, is_encoded: 6, is_n
 
 /// See [`Converter::visit_terms`](swarmlog_model::Converter). `None` if it cannot be opened.
 pub fn visit_terms(mut body: &[u8], visit: &mut dyn FnMut(TermHash)) -> Option<()> {
-    let outer = take_sized(&mut body)?;
+    let outer = split_off_metadata(&mut body).ok()?;
     let (mut codec, mut size, mut count) = (0, 0, None);
     for field in fields(outer) {
         match field.ok()? {
@@ -47,19 +48,14 @@ pub fn visit_terms(mut body: &[u8], visit: &mut dyn FnMut(TermHash)) -> Option<(
         decompress_into(Compression::try_from(codec).ok()?, body, size as usize, &mut buffer)
             .ok()?;
     for _ in 0..count {
-        let payload_size = visit_metadata(take_sized(&mut plain)?, &OF_MESSAGE, visit)?;
+        let payload_size =
+            visit_metadata(split_off_metadata(&mut plain).ok()?, &OF_MESSAGE, visit)?;
         plain = plain.get(payload_size..)?;
     }
     if buffer.len() <= KEPT_BUFFER_BYTES_MAX {
         PLAIN.set(buffer);
     }
     Some(())
-}
-
-#[inline]
-fn take_sized<'a>(bytes: &mut &'a [u8]) -> Option<&'a [u8]> {
-    let size = u32::from_be_bytes(bytes.split_off(..4)?.try_into().ok()?);
-    bytes.split_off(..size as usize)
 }
 
 /// Returns its field 3, which in a message's is the payload's size.

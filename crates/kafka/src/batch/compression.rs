@@ -63,10 +63,11 @@ impl Codec {
         packed: &[u8],
         read: impl FnOnce(&[u8]) -> Result<T, Failure>,
     ) -> Result<T, Failure> {
-        let bytes_max = self.expanded_bytes_max(packed)?;
-        if self != Self::Zstd || bytes_max > ZSTD_AT_ONCE_BYTES_MAX {
+        let bytes_max =
+            (self == Self::Zstd).then(|| self.expanded_bytes_max(packed)).transpose()?;
+        let Some(bytes_max @ ..=ZSTD_AT_ONCE_BYTES_MAX) = bytes_max else {
             return read(&self.decompress(packed)?);
-        }
+        };
         PLAIN.with_borrow_mut(|plain| {
             if plain.capacity() < bytes_max {
                 *plain = Vec::with_capacity(bytes_max.next_power_of_two());

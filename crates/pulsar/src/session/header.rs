@@ -3,6 +3,8 @@
 use swarmlog_model::encoding::Malformed;
 use swarmlog_model::protobuf::{Value, fields};
 
+use crate::message::split_off_metadata;
+
 /// Named as in [`MessageMetadata`](crate::proto::MessageMetadata).
 #[derive(Default)]
 pub(super) struct Header<'a> {
@@ -22,12 +24,8 @@ pub(super) struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
-    pub fn of_body(body: &'a [u8]) -> Result<Self, Malformed> {
-        let (size, rest) =
-            body.split_first_chunk().ok_or_else(|| Malformed::invalid("it has no metadata"))?;
-        let metadata = rest
-            .get(..u32::from_be_bytes(*size) as usize)
-            .ok_or_else(|| Malformed::invalid("its metadata is longer than it"))?;
+    pub fn of_body(mut body: &'a [u8]) -> Result<Self, Malformed> {
+        let metadata = split_off_metadata(&mut body).map_err(Malformed::invalid)?;
         let mut header = Self::default();
         for field in fields(metadata) {
             match field.map_err(|_| Malformed::invalid("its metadata is not protobuf"))? {
