@@ -160,7 +160,8 @@ async fn run(backend: Arc<dyn Backend>, names: Arc<Names>, desk: Arc<Desk>) -> R
         let Err(error) = backend.consume(&names.topic, &names.group, &mut inbox).await else {
             return Ok(());
         };
-        inbox.recall();
+        // No connection is left to acknowledge on.
+        _ = desk.recall();
         inbox.note(error.clone());
         if !desk.queue.lock().has_begun {
             desk.begun.notify_one();

@@ -41,6 +41,27 @@ pub struct Desk {
     pub begun: Notify,
 }
 
+impl Desk {
+    /// Takes back all that is not handled, for when it may have become another member's. Returns
+    /// what the next [`News::Handled`] would have. The handler may still be at one of the rest.
+    #[must_use = "what is handled would come again"]
+    pub fn recall(&self) -> usize {
+        self.recall_where(std::iter::repeat(true))
+    }
+
+    /// As [`Self::recall`], for some. `is_lost` covers every message that no news has told of.
+    #[must_use = "what is handled would come again"]
+    pub fn recall_where(&self, is_lost: impl Iterator<Item = bool>) -> usize {
+        let mut queue = self.queue.lock();
+        let mut is_lost = is_lost.skip(queue.handled).peekable();
+        queue.generation += u64::from(is_lost.peek() == Some(&true));
+        queue.messages.retain(|_| is_lost.next() == Some(false));
+        queue.bytes = queue.messages.iter().map(Message::weight).sum();
+        self.for_handler.notify_one();
+        std::mem::take(&mut queue.handled)
+    }
+}
+
 pub enum News {
     /// So many more of the pushed messages are handled, from the oldest on.
     Handled(usize),
@@ -85,21 +106,8 @@ impl Inbox {
         self.desk.for_handler.notify_one();
     }
 
-    /// Takes back all that is not handled, for when it may have become another member's. Returns
-    /// what the next [`News::Handled`] would have. The handler may still be at one of the rest.
-    pub fn recall(&mut self) -> usize {
-        self.recall_where(std::iter::repeat(true))
-    }
-
-    /// As [`Self::recall`], for some. `is_lost` covers every message that no news has told of.
-    pub fn recall_where(&mut self, is_lost: impl Iterator<Item = bool>) -> usize {
-        let mut queue = self.desk.queue.lock();
-        let mut is_lost = is_lost.skip(queue.handled).peekable();
-        queue.generation += u64::from(is_lost.peek() == Some(&true));
-        queue.messages.retain(|_| is_lost.next() == Some(false));
-        queue.bytes = queue.messages.iter().map(Message::weight).sum();
-        self.desk.for_handler.notify_one();
-        std::mem::take(&mut queue.handled)
+    pub fn desk(&self) -> &Arc<Desk> {
+        &self.desk
     }
 
     /// It is safe to cancel.
@@ -133,9 +141,9 @@ fn a_recall_of_some_disturbs_the_handler_only_if_its_message_is_lost() {
     let mut inbox = Inbox::new(Arc::default());
     inbox.push(["b", "c", "d"].map(message));
     inbox.desk.queue.lock().handled = 1;
-    assert_eq!(inbox.recall_where([true, false, true, false].into_iter()), 1);
+    assert_eq!(inbox.desk.recall_where([true, false, true, false].into_iter()), 1);
     assert_eq!(inbox.desk.queue.lock().generation, 0);
-    assert_eq!(inbox.recall_where([true, false].into_iter()), 0);
+    assert_eq!(inbox.desk.recall_where([true, false].into_iter()), 0);
     let queue = inbox.desk.queue.lock();
     assert_eq!((queue.generation, queue.bytes), (1, message("d").weight()));
     assert_eq!(queue.messages, [message("d")]);

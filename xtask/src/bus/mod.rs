@@ -102,6 +102,8 @@ fn run_against(target: Target, suite: &Path) -> Result<String> {
         Ok(status) if status.success() => Ok(summary(&output)),
         Ok(status) => {
             let log = broker.as_ref().map(Broker::end_of_log).unwrap_or_default();
+            // What the other tests have printed would bury the cause.
+            let output = output.split_once("\nfailures:\n").map_or(&*output, |(_, rest)| rest);
             bail!("the suite ended with {status}:\n{output}\nThe broker's log ends:\n{log}")
         }
         Err(error) => bail!("{error:#}\n{output}"),

@@ -1,6 +1,7 @@
 //! swarmlog or Apache Kafka, through librdkafka, which reconnects and resends by itself.
 
 mod consuming;
+mod membership;
 mod producing;
 
 use std::convert::Infallible;

@@ -61,7 +61,8 @@ fn members_share_a_topic_and_one_takes_over_what_the_other_leaves() {
         members.remove(0).close(PATIENCE).wait().unwrap();
         // A partition may move while a handler is at one of its messages.
         mailbox.check(&letters, Repeats::Allowed);
-        assert!(mailbox.count() < letters.len() + HANDLED_BY_THE_LEAVER, "each member gets all");
+        let repeats = mailbox.count() - letters.len();
+        assert!(repeats < HANDLED_BY_THE_LEAVER, "{repeats} have come again");
     });
 }
 

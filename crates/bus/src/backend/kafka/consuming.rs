@@ -1,23 +1,18 @@
 //! A message's offset is stored once it is handled, and librdkafka commits what is stored.
 
-use std::collections::{BTreeMap, VecDeque};
 use std::pin::pin;
-use std::sync::atomic::AtomicBool;
-use std::sync::atomic::Ordering::Relaxed;
 use std::task::{Context, Poll, Waker};
 use std::time::Duration;
 
 use bytes::Bytes;
-use rdkafka::consumer::{
-    BaseConsumer, CommitMode, Consumer as _, ConsumerContext, Rebalance, StreamConsumer,
-};
+use rdkafka::consumer::{CommitMode, Consumer as _, StreamConsumer};
 use rdkafka::error::{KafkaError, KafkaResult, RDKafkaErrorCode};
 use rdkafka::message::BorrowedMessage;
-use rdkafka::{ClientConfig, ClientContext, Message as _, TopicPartitionList};
-use tokio::sync::Notify;
+use rdkafka::{ClientConfig, Message as _, TopicPartitionList};
 use tokio::time::{Instant, sleep_until};
 
-use super::{Detached, Faults, failed};
+use super::membership::Membership;
+use super::{Detached, failed};
 use crate::inbox::{Inbox, News};
 use crate::{Error, Message};
 
@@ -26,44 +21,18 @@ const MESSAGES_AT_ONCE: usize = 256;
 /// Not at once, since a pause discards what is fetched.
 const UNPOLLED_TIME_MAX: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
-struct Membership {
-    faults: Faults,
-    is_revoked: AtomicBool,
-    is_assigned: AtomicBool,
-    changed: Notify,
-}
-
-impl ClientContext for Membership {
-    fn error(&self, error: KafkaError, reason: &str) {
-        self.faults.error(error, reason);
-    }
-}
-
-impl ConsumerContext for Membership {
-    fn pre_rebalance(&self, _: &BaseConsumer<Self>, change: &Rebalance<'_>) {
-        match change {
-            Rebalance::Assign(_) => self.is_assigned.store(true, Relaxed),
-            Rebalance::Revoke(_) | Rebalance::Error(_) => self.is_revoked.store(true, Relaxed),
-        }
-        self.changed.notify_one();
-    }
-}
-
 struct Member<'a> {
     consumer: &'a StreamConsumer<Membership>,
-    topic: &'a str,
-    /// The partition and the offset of each message in the inbox.
-    held: VecDeque<(i32, i64)>,
     has_fault: bool,
 }
 
 pub async fn consume(settings: &ClientConfig, topic: &str, inbox: &mut Inbox) -> Result<(), Error> {
-    let consumer = settings.create_with_context(Membership::default()).map_err(Error::invalid)?;
-    let consumer = Detached::<StreamConsumer<Membership>>::new(consumer);
+    let consumer = settings.create_with_context(Membership::new(topic, inbox));
+    let consumer = Detached::<StreamConsumer<Membership>>::new(consumer.map_err(Error::invalid)?);
+    let (membership, mut member) =
+        (consumer.context(), Member { consumer: &consumer, has_fault: false });
     consumer.subscribe(&[topic]).map_err(failed)?;
-    let mut faults = consumer.context().faults.0.subscribe();
-    let mut member = Member { consumer: &consumer, topic, held: VecDeque::new(), has_fault: false };
+    let mut faults = membership.faults.0.subscribe();
     let (mut pause_at, mut paused) = (None, None::<TopicPartitionList>);
     inbox.begin();
     loop {
@@ -79,7 +48,7 @@ pub async fn consume(settings: &ClientConfig, topic: &str, inbox: &mut Inbox) ->
         };
         tokio::select! {
             news = inbox.news() => match news {
-                News::Handled(count) => member.store(count),
+                News::Handled(count) => membership.store(&*consumer, count),
                 News::Stop => break,
             },
             first = consumer.recv(), if polls => member.take(first, inbox)?,
@@ -87,13 +56,14 @@ pub async fn consume(settings: &ClientConfig, topic: &str, inbox: &mut Inbox) ->
                 let partitions = consumer.assignment().map_err(failed)?;
                 consumer.pause(paused.insert(partitions)).map_err(failed)?;
             }
-            () = consumer.context().changed.notified() => member.follow_changes(inbox),
+            () = membership.assigned.notified() => inbox.begin(),
             Ok(()) = faults.changed() => {
                 member.has_fault = true;
                 faults.borrow_and_update().iter().for_each(|it| inbox.note(it.error.clone()));
             }
         }
     }
+    drop(member);
     let committed = consumer.block_on(|it| it.commit_consumer_state(CommitMode::Sync)).await?;
     consumer.close().await;
     match committed {
@@ -115,7 +85,6 @@ impl Member<'_> {
             Poll::Pending => None,
         });
         for message in [first].into_iter().chain(at_hand).take(MESSAGES_AT_ONCE) {
-            self.follow_changes(inbox);
             let message = match message {
                 Ok(message) => message,
                 Err(error @ KafkaError::MessageConsumptionFatal(_)) => return Err(failed(error)),
@@ -128,7 +97,7 @@ impl Member<'_> {
             if std::mem::take(&mut self.has_fault) {
                 inbox.begin();
             }
-            self.held.push_back((message.partition(), message.offset()));
+            consumer.context().hold(message.partition(), message.offset());
             let key = message.key().filter(|key| !key.is_empty()).map(Bytes::copy_from_slice);
             let payload = Bytes::copy_from_slice(message.payload().unwrap_or_default());
             inbox.push([Message { key, payload }]);
@@ -138,24 +107,10 @@ impl Member<'_> {
         }
         Ok(())
     }
+}
 
-    fn follow_changes(&mut self, inbox: &mut Inbox) {
-        let Membership { is_revoked, is_assigned, .. } = &**self.consumer.context();
-        if is_revoked.swap(false, Relaxed) {
-            inbox.recall();
-            self.held.clear();
-        }
-        if is_assigned.swap(false, Relaxed) {
-            inbox.begin();
-        }
-    }
-
-    fn store(&mut self, count: usize) {
-        let mut last = BTreeMap::new();
-        last.extend(self.held.drain(..count));
-        for (partition, offset) in last {
-            // It fails for a partition that has gone to another member, who handles it again.
-            _ = self.consumer.store_offset(self.topic, partition, offset);
-        }
+impl Drop for Member<'_> {
+    fn drop(&mut self) {
+        self.consumer.context().end();
     }
 }

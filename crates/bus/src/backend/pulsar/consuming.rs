@@ -121,7 +121,7 @@ impl Member {
     fn give_way(&mut self, consumer: Handle, inbox: &mut Inbox) {
         let is_lost = |held: &Held| held.received.consumer == consumer;
         let each_message = |held: &Held| repeat_n(is_lost(held), held.due - held.handled);
-        let handled = inbox.recall_where(self.held.iter().flat_map(each_message));
+        let handled = inbox.desk().recall_where(self.held.iter().flat_map(each_message));
         self.settle(handled);
         if self.held.front().is_some_and(is_lost) {
             self.acknowledge_in_part();

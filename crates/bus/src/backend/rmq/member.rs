@@ -193,7 +193,7 @@ impl Member {
     }
 
     fn recall(&mut self, inbox: &mut Inbox) {
-        self.holdings.handled(inbox.recall());
+        self.holdings.handled(inbox.desk().recall());
         self.holdings.rewind();
     }
 
