@@ -30,6 +30,26 @@ struct TopicTerms {
     open: TermTable<Open>,
 }
 
+impl TopicTerms {
+    fn enter(&mut self, entry: &Waiting, terms: &[TermHash], closed: &mut Vec<Posting>) {
+        let Waiting { topic, span, bytes, .. } = *entry;
+        // Beyond 4 TiB all entries join, which only makes look-ups read more.
+        let [before, after] = bytes.map(|bytes| {
+            u32::try_from(bytes.saturating_sub(self.first_bytes) >> 10).unwrap_or(u32::MAX)
+        });
+        for &term in terms {
+            let new = Open { span, joins_until_kib: u32::MAX, closed: 0 };
+            let open = self.open.get_or_insert(term, new);
+            if before > open.joins_until_kib {
+                closed.push(posting(topic, term, open.span));
+                (open.span.start, open.closed) = (span.start, open.closed + 1);
+            }
+            let distance = BLOCK_KIB << (open.closed / POSTINGS_PER_DOUBLING).min(20);
+            (open.span.end, open.joins_until_kib) = (span.end, after.saturating_add(distance));
+        }
+    }
+}
+
 /// An entry whose terms are not yet in their table.
 struct Waiting {
     topic: TopicId,
@@ -75,40 +95,24 @@ impl Gatherer {
     }
 
     fn enter_waiting(&mut self) {
-        let first_terms = |entry: &Waiting| {
-            let terms = &self.terms[entry.terms.clone()];
-            &terms[..terms.len().min(TERMS_AT_ONCE)]
-        };
+        let shares = |entry: &Waiting| self.terms[entry.terms.clone()].chunks(TERMS_AT_ONCE);
         for entry in &self.waiting {
-            self.topics.get(&entry.topic).inspect(|known| known.open.prefetch(first_terms(entry)));
-        }
-        for Waiting { topic, span, bytes, terms } in self.waiting.drain(..) {
-            let new = || TopicTerms { first_bytes: bytes[0], open: TermTable::default() };
-            let TopicTerms { first_bytes, open: by_term } =
-                self.topics.entry(topic).or_insert_with(new);
-            // Beyond 4 TiB all entries join, which only makes look-ups read more.
-            let [before, after] = bytes.map(|bytes| {
-                u32::try_from(bytes.saturating_sub(*first_bytes) >> 10).unwrap_or(u32::MAX)
-            });
-            self.open_count -= by_term.count();
-            for (position, terms) in self.terms[terms].chunks(TERMS_AT_ONCE).enumerate() {
-                if position > 0 {
-                    by_term.prefetch(terms);
-                }
-                for &term in terms {
-                    let new = Open { span, joins_until_kib: u32::MAX, closed: 0 };
-                    let open = by_term.get_or_insert(term, new);
-                    if before > open.joins_until_kib {
-                        self.closed.push(posting(topic, term, open.span));
-                        (open.span.start, open.closed) = (span.start, open.closed + 1);
-                    }
-                    let distance = BLOCK_KIB << (open.closed / POSTINGS_PER_DOUBLING).min(20);
-                    (open.span.end, open.joins_until_kib) =
-                        (span.end, after.saturating_add(distance));
-                }
+            if let Some((known, first)) = self.topics.get(&entry.topic).zip(shares(entry).next()) {
+                known.open.prefetch(first);
             }
-            self.open_count += by_term.count();
         }
+        for entry in &self.waiting {
+            let new = || TopicTerms { first_bytes: entry.bytes[0], open: TermTable::default() };
+            let known = self.topics.entry(entry.topic).or_insert_with(new);
+            self.open_count -= known.open.count();
+            let mut shares = shares(entry).peekable();
+            while let Some(terms) = shares.next() {
+                known.enter(entry, terms, &mut self.closed);
+                shares.peek().inspect(|next| known.open.prefetch(next));
+            }
+            self.open_count += known.open.count();
+        }
+        self.waiting.clear();
         self.terms.clear();
     }
 
