@@ -14,7 +14,7 @@ unsafe extern "C" {
     safe fn mi_option_set_default(option: c_int, value: c_long);
 }
 
-/// With the default of a second, what jobs have freed adds tens of MB to each peak. Below this,
+/// With the default of a second, what jobs have freed adds tens of MB to each peak. Below 25 ms,
 /// the page faults of busy buffers cost more CPU than the memory is worth.
 pub fn return_memory_soon() {
     mi_option_set_default(PURGE_DELAY, 25);
