@@ -42,6 +42,12 @@ pub struct Desk {
 }
 
 impl Desk {
+    pub fn begin(&self) {
+        let mut queue = self.queue.lock();
+        (queue.has_begun, queue.fault) = (true, None);
+        self.begun.notify_one();
+    }
+
     /// Takes back all that is not handled, for when it may have become another member's. Returns
     /// what the next [`News::Handled`] would have. The handler may still be at one of the rest.
     #[must_use = "what is handled would come again"]
@@ -83,9 +89,7 @@ impl Inbox {
 
     /// The group is joined, or a fault that was [noted](Self::note) is over.
     pub fn begin(&mut self) {
-        let mut queue = self.desk.queue.lock();
-        (queue.has_begun, queue.fault) = (true, None);
-        self.desk.begun.notify_one();
+        self.desk.begin();
     }
 
     /// This is why nothing arrives.
@@ -93,7 +97,7 @@ impl Inbox {
         self.desk.queue.lock().fault = Some(fault);
     }
 
-    /// Ask the broker for more only while this holds. It changes with [`News::Handled`].
+    /// Ask the broker for more only while this holds. News of handled ones, or a recall, makes room.
     pub fn has_room(&self) -> bool {
         let queue = self.desk.queue.lock();
         queue.messages.len() < MESSAGES_MAX && queue.bytes < BYTES_MAX

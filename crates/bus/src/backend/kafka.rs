@@ -124,7 +124,11 @@ impl Faults {
         _ = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_total)).await;
         let is_final = faults.wait_for(|last| last.as_ref().is_some_and(|it| it.is_final));
         _ = timeout(NEXT_ADDRESS_TIME_MAX, is_final).await;
-        self.0.borrow().clone().expect("it was waited for").error
+        self.last().expect("it was waited for")
+    }
+
+    fn last(&self) -> Option<Error> {
+        Some(self.0.borrow().as_ref()?.error.clone())
     }
 }
 

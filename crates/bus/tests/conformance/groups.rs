@@ -5,10 +5,10 @@ use std::sync::{Arc, Mutex, OnceLock};
 use std::thread;
 use std::time::Duration;
 
-use swarmlog_bus::Kind;
+use swarmlog_bus::{Consumer, Kind};
 
-use crate::letters::{Repeats, numbered};
-use crate::stage::{Member, PATIENCE, eventually, on_each_back_end};
+use crate::letters::{Letter, Repeats, numbered};
+use crate::stage::{Member, PATIENCE, Stage, eventually, on_each_back_end};
 
 #[test]
 fn two_groups_each_get_all() {
@@ -148,6 +148,36 @@ fn a_group_that_has_left_within_a_batch_resumes_there() {
     });
 }
 
+/// 12 MB, where a consumer holds 8 MiB.
+fn more_than_a_buffer() -> Vec<Letter> {
+    let mut letters = numbered(0..120);
+    letters.iter_mut().for_each(|letter| letter.payload.resize(100_000, 0));
+    letters
+}
+
+/// A member that fails at its first message, for long enough that Kafka's partitions are paused.
+fn stick(stage: &Stage) -> Consumer {
+    let (tried, tries) = std::sync::mpsc::channel();
+    let stuck = stage.bus.subscribe(&stage.topic, &stage.group("all"), move |_| {
+        tried.send(())?;
+        Err("stuck".into())
+    });
+    let stuck = stuck.wait().unwrap();
+    tries.recv_timeout(PATIENCE).unwrap();
+    thread::sleep(Duration::from_secs(2));
+    stuck
+}
+
+#[test]
+fn a_member_whose_buffer_is_full_can_close() {
+    on_each_back_end(|stage| {
+        let letters = more_than_a_buffer();
+        stage.deliver(&letters);
+        stick(&stage).close(PATIENCE).wait().unwrap();
+        stage.join("all").expect(&letters, Repeats::Forbidden);
+    });
+}
+
 #[test]
 fn a_handler_that_was_held_up_gets_a_backlog_larger_than_its_buffer() {
     on_each_back_end(|stage| {
@@ -159,9 +189,7 @@ fn a_handler_that_was_held_up_gets_a_backlog_larger_than_its_buffer() {
             Ok(())
         });
         let (consumer, shut) = (consumer.wait().unwrap(), gate.lock());
-        // 12 MB, where a consumer holds 8 MiB.
-        let mut letters = numbered(0..120);
-        letters.iter_mut().for_each(|letter| letter.payload.resize(100_000, 0));
+        let letters = more_than_a_buffer();
         stage.deliver(&letters);
         // Long enough for Kafka's partitions to be paused.
         thread::sleep(Duration::from_secs(3));
@@ -178,17 +206,9 @@ fn a_member_whose_buffer_is_full_does_not_stall_a_newcomer() {
         if stage.kind() != Kind::Kafka {
             return;
         }
-        let mut letters = numbered(0..120);
-        letters.iter_mut().for_each(|letter| letter.payload.resize(100_000, 0));
+        let letters = more_than_a_buffer();
         stage.deliver(&letters);
-        let (tried, tries) = std::sync::mpsc::channel();
-        let stuck = stage.bus.subscribe(&stage.topic, &stage.group("all"), move |_| {
-            tried.send(())?;
-            Err("stuck".into())
-        });
-        let stuck = stuck.wait().unwrap();
-        tries.recv_timeout(PATIENCE).unwrap();
-        thread::sleep(Duration::from_secs(2));
+        let stuck = stick(&stage);
         let newcomer = stage.join("all");
         assert!(eventually(|| newcomer.mailbox.count() > 0), "the group has not rebalanced");
         drop(stuck);

@@ -20,6 +20,8 @@ mod new_leader;
 mod outage;
 mod refusals;
 mod sending;
+#[cfg(feature = "kafka")]
+mod short_outage;
 mod stage;
 #[cfg(any(feature = "pulsar", feature = "kafka", feature = "nsq", feature = "rmq"))]
 mod unreachable;

@@ -14,7 +14,8 @@ use crate::inbox::{Desk, Inbox};
 
 pub struct Membership {
     pub faults: Faults,
-    pub assigned: Notify,
+    /// The inbox has room again.
+    pub recalled: Notify,
     topic: String,
     desk: Mutex<Option<Arc<Desk>>>,
     /// The partition and the offset of each message in the inbox.
@@ -25,7 +26,7 @@ impl Membership {
     pub fn new(topic: &str, inbox: &Inbox) -> Self {
         Self {
             faults: Faults::default(),
-            assigned: Notify::new(),
+            recalled: Notify::new(),
             topic: topic.into(),
             desk: Mutex::new(Some(inbox.desk().clone())),
             held: Mutex::default(),
@@ -60,13 +61,15 @@ impl ClientContext for Membership {
 
 impl ConsumerContext for Membership {
     fn pre_rebalance(&self, consumer: &BaseConsumer<Self>, change: &Rebalance<'_>) {
+        let Some(desk) = &*self.desk.lock() else { return };
         if matches!(change, Rebalance::Assign(_)) {
-            self.assigned.notify_one();
-        } else if let Some(desk) = &*self.desk.lock() {
-            // librdkafka commits once this returns, and takes no offset after that.
-            self.store(consumer, desk.recall());
-            self.held.lock().clear();
+            return desk.begin();
         }
+        // librdkafka commits once this returns, and takes no offset after that.
+        self.store(consumer, desk.recall());
+        // Its default protocol revokes all partitions at once.
+        self.held.lock().clear();
+        self.recalled.notify_one();
     }
 }
 
@@ -80,6 +83,8 @@ mod tests {
 
     use super::*;
     use crate::Message;
+
+    const PATIENCE: Duration = Duration::from_secs(90);
 
     /// Revokes a partition while two messages are handled, of which no news has told, and two
     /// wait. Returns the group's offset, and how many still wait.
@@ -97,6 +102,8 @@ mod tests {
         let (membership, mut partitions) = (consumer.context(), TopicPartitionList::new());
         partitions.add_partition("events", 0);
         consumer.assign(&partitions).unwrap();
+        // No offset is stored for a partition that the client does not know of yet.
+        consumer.fetch_watermarks("events", 0, PATIENCE).unwrap();
         (10..14).for_each(|offset| membership.hold(0, offset));
         inbox.push(["c", "d"].map(|payload| Message { key: None, payload: payload.into() }));
         inbox.desk().queue.lock().handled = 2;
@@ -105,7 +112,7 @@ mod tests {
         membership.pre_rebalance(&consumer, &Rebalance::Revoke(&partitions));
         // With nothing stored it fails.
         _ = consumer.commit_consumer_state(CommitMode::Sync);
-        let committed = consumer.committed(Duration::from_secs(90)).unwrap();
+        let committed = consumer.committed(PATIENCE).unwrap();
         let waiting = inbox.desk().queue.lock().messages.len();
         (committed.elements()[0].offset(), waiting)
     }
