@@ -13,15 +13,13 @@ mod counting;
 mod embedded;
 mod endings;
 mod groups;
+#[cfg(feature = "kafka")]
+mod kafka_mock;
 mod letters;
 mod login;
-#[cfg(feature = "kafka")]
-mod new_leader;
 mod outage;
 mod refusals;
 mod sending;
-#[cfg(feature = "kafka")]
-mod short_outage;
 mod stage;
 #[cfg(any(feature = "pulsar", feature = "kafka", feature = "nsq", feature = "rmq"))]
 mod unreachable;
